@@ -9,7 +9,7 @@ ensure_llama_server() {
     local spec="llama.cpp>=$OLDEST_LLAMA_BUILD"
     # Left to itself the solver may pick a CUDA build, with gigabytes of libraries.
     [[ $(uname -s) == Linux ]] && spec="llama.cpp[version='>=$OLDEST_LLAMA_BUILD',build='cpu*']"
-    conda_install llama.cpp "about 250 MB to download, 1 GB on disk" "$spec"
+    conda_install llama.cpp "about 200 MB to download, 1 GB on disk" "$spec"
     # shellcheck disable=SC2034 # the result
     LLAMA_SERVER=$CACHE/llama.cpp/bin/llama-server
 }

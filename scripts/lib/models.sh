@@ -83,7 +83,10 @@ use_default_model() {
                 use_model "$name"
                 return
             fi
-            ((status < 128)) || exit "$status" # interrupted, which says nothing about the model
+            # An interruption, or a download that broke off, is better resumed than replaced.
+            if ((status >= 128)) || [[ -n $(find "$CACHE/models/$name.part" -type f -size +0 2>/dev/null) ]]; then
+                exit "$status"
+            fi
             mkdir -p "$CACHE/models" && touch "$failed"
         fi
         say "The default model, $name, could not be had. To try again now: scripts/serve --fetch --model $name"
