@@ -1,0 +1,6 @@
+//! The `bench` command.
+#[derive(clap::Args)]
+pub(super) struct Args {}
+pub(super) fn run(args: Args, invocation: &super::Invocation) -> anyhow::Result<crate::error::Exit> {
+    todo!()
+}

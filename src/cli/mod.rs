@@ -1,0 +1,166 @@
+//! The command line: parses it, runs one command and turns the result into an exit code.
+
+mod audit;
+mod bench;
+mod chat;
+mod doctor;
+mod goal;
+mod init;
+mod mcp;
+mod memory;
+mod options;
+mod report;
+mod restore;
+mod resume;
+mod terminal;
+mod try_kernel;
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::error::{Exit, refuse};
+use crate::workspace::Workspace;
+use crate::{cancel, secrets, text};
+use options::{Invocation, Options};
+
+const EXAMPLES: &str = "\
+Examples:
+  maraging-loop \"print hello on VGA\" --expect hello
+  maraging-loop --goal \"echo typed keys\" --check echo.toml
+  maraging-loop try kernel.c --keys 'ls<Enter>'
+  maraging-loop try --iso myos.iso --json
+  maraging-loop resume
+
+Exit codes: 0 proved, 1 not proved, 2 wrong usage, 3 a fault of the environment, 130 interrupted.";
+
+/// A local model writes a bare-metal i386 kernel; this program builds it, boots it and proves the goal.
+#[derive(Parser)]
+#[command(version, after_help = EXAMPLES, max_term_width = 110)]
+struct Cli {
+    /// What the kernel must do, in plain words
+    #[arg(value_name = "GOAL")]
+    words: Vec<String>,
+    /// The same as GOAL
+    #[arg(long, value_name = "TEXT", conflicts_with = "words")]
+    goal: Option<String>,
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Take goal after goal in one conversation
+    Chat(chat::Args),
+    /// Go on with the last run, or a named one
+    Resume(resume::Args),
+    /// Build, boot and explain a kernel, without a model
+    Try(try_kernel::Args),
+    /// Write a run's report as one HTML page
+    Report(report::Args),
+    /// List the checkpoints of the sources, or put one back
+    Restore(restore::Args),
+    /// Offer the tools to an MCP client on stdio
+    Mcp(mcp::Args),
+    /// Measure a model on a set of goals
+    Bench(bench::Args),
+    /// Check the tools, the VM and the model server
+    Doctor(doctor::Args),
+    /// Check the installed toolchain for known vulnerabilities
+    Audit(audit::Args),
+    /// List, add, forget and prune remembered facts
+    Memory(memory::Args),
+    /// Write a commented maraging.toml
+    Init,
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+    /// Print the manual page
+    Man,
+}
+
+pub(crate) fn run() -> Exit {
+    dispatch(Cli::parse()).unwrap_or_else(|error| {
+        let exit = Exit::for_error(&error);
+        if exit != Exit::Interrupted {
+            complain("error", &format!("{error:#}"));
+        }
+        exit
+    })
+}
+
+fn dispatch(cli: Cli) -> Result<Exit> {
+    cancel::install()?;
+    refuse_mistyped_command(&cli.words)?;
+    let goal = cli.goal.or_else(|| (!cli.words.is_empty()).then(|| cli.words.join(" ")));
+    let Some(command) = cli.command else {
+        return goal::run(checked_goal(goal)?, &cli.options.resolve()?);
+    };
+    if goal.is_some() {
+        refuse!("give a goal or a command, not both");
+    }
+    let invocation = || cli.options.resolve();
+    match command {
+        Command::Chat(args) => chat::run(args, &invocation()?),
+        Command::Resume(args) => resume::run(args, &invocation()?),
+        Command::Try(args) => try_kernel::run(args, &invocation()?),
+        Command::Report(args) => report::run(args, &invocation()?),
+        Command::Restore(args) => restore::run(args, &invocation()?),
+        Command::Mcp(args) => mcp::run(args, &invocation()?),
+        Command::Bench(args) => bench::run(args, &invocation()?),
+        Command::Doctor(args) => doctor::run(args, &invocation()?),
+        Command::Audit(args) => audit::run(args, &invocation()?),
+        Command::Memory(args) => memory::run(args, &invocation()?),
+        Command::Init => init::run(&invocation()?),
+        Command::Completions { shell } => print_generated(|out| {
+            clap_complete::generate(shell, &mut Cli::command(), "maraging-loop", out);
+            Ok(())
+        }),
+        Command::Man => print_generated(|out| clap_mangen::Man::new(Cli::command()).render(out)),
+    }
+}
+
+/// `maraging-loop docter` must not start a night's work on the goal "docter".
+fn refuse_mistyped_command(words: &[String]) -> Result<()> {
+    let [word] = words else { return Ok(()) };
+    match Cli::command().get_subcommands().find(|command| strsim::damerau_levenshtein(word, command.get_name()) == 1) {
+        Some(command) => refuse!(
+            "did you mean `maraging-loop {}`? If `{word}` is the goal, pass it with --goal.",
+            command.get_name()
+        ),
+        None => Ok(()),
+    }
+}
+
+fn checked_goal(goal: Option<String>) -> Result<String> {
+    let Some(goal) = goal.filter(|goal| !goal.trim().is_empty()) else {
+        refuse!("no goal was given. Try: maraging-loop \"print hello on VGA\", or maraging-loop --help");
+    };
+    Ok(goal)
+}
+
+fn print_generated(generate: impl FnOnce(&mut Vec<u8>) -> std::io::Result<()>) -> Result<Exit> {
+    let mut generated = Vec::new();
+    generate(&mut generated)?;
+    say(String::from_utf8_lossy(&generated).trim_end());
+    Ok(Exit::Proved)
+}
+
+/// A line on stdout. Unlike `println!`, it does not panic when the reader has gone.
+fn say(line: &str) {
+    let _ = writeln!(std::io::stdout().lock(), "{line}");
+}
+
+/// A `warning` or an `error` on stderr.
+fn complain(kind: &str, message: &str) {
+    let _ = writeln!(std::io::stderr().lock(), "{kind}: {}", text::printable(&secrets::redact(message)));
+}
+
+/// A path from the command line: from the current folder, else from the workspace, else from its `os/`.
+fn find_file(workspace: &Workspace, path: &Path) -> PathBuf {
+    let places = [path.to_owned(), workspace.root().join(path), workspace.root().join("os").join(path)];
+    places.into_iter().find(|place| place.exists()).unwrap_or_else(|| path.to_owned())
+}

@@ -1,0 +1,118 @@
+//! The options that every command shares, and what they add up to.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use serde::Serialize;
+
+use crate::config::{self, Backend, Config, Feedback, Gate, Nic, Sandbox, ToolSet};
+use crate::error::refusal;
+use crate::verify::{Step, steps};
+use crate::workspace::Workspace;
+
+#[derive(clap::Args)]
+pub(super) struct Options {
+    /// The workspace [default: the current folder]
+    #[arg(short = 'C', value_name = "DIR", global = true)]
+    folder: Option<PathBuf>,
+    /// Text that the kernel must show; may be repeated
+    #[arg(long, value_name = "TEXT", global = true, allow_hyphen_values = true)]
+    expect: Vec<String>,
+    /// A file of steps that the kernel must pass
+    #[arg(long, value_name = "FILE", global = true)]
+    check: Option<PathBuf>,
+    /// Print only JSON on stdout
+    #[arg(long, global = true)]
+    pub(super) json: bool,
+    #[command(flatten)]
+    settings: Settings,
+}
+
+/// Each field is named after its setting.
+#[derive(clap::Args, Serialize)]
+#[command(next_help_heading = "Settings")]
+struct Settings {
+    /// The model server [default: http://localhost:8080] [env: COMPLETION_API_URL]
+    #[arg(long, value_name = "URL", global = true)]
+    api_url: Option<String>,
+    /// The model to ask for [default: what the server offers] [env: MODEL_NAME]
+    #[arg(long, value_name = "NAME", global = true)]
+    model: Option<String>,
+    /// A second server that describes pictures for a text-only model
+    #[arg(long, value_name = "URL", global = true)]
+    vision_url: Option<String>,
+    /// Model replies before giving up [default: 3000] [env: MAX_ITERATIONS]
+    #[arg(long, value_name = "N", global = true)]
+    max_iterations: Option<u32>,
+    /// The longest reply [default: 8192]
+    #[arg(long, value_name = "N", global = true)]
+    max_reply_tokens: Option<u32>,
+    /// The model's context size [default: what the server reports]
+    #[arg(long, value_name = "N", global = true)]
+    context_tokens: Option<u32>,
+    /// How the model acts [default: auto]
+    #[arg(long, global = true)]
+    tools: Option<ToolSet>,
+    /// What the model is told about a boot [default: full]
+    #[arg(long, global = true)]
+    feedback: Option<Feedback>,
+    /// Let the model drive the kernel but not change it
+    #[arg(long, global = true)]
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    freeze_sources: bool,
+    /// The kind of VM [default: auto]
+    #[arg(long, global = true)]
+    backend: Option<Backend>,
+    /// The VM's name [default: agentos] [env: VM_NAME, VBOX_VM_NAME]
+    #[arg(long, value_name = "NAME", global = true)]
+    vm: Option<String>,
+    /// The longest single wait for the kernel [default: 10]
+    #[arg(long = "timeout", value_name = "SECONDS", global = true)]
+    timeout_seconds: Option<f64>,
+    /// Set a 32-bit graphics mode before kernel_main
+    #[arg(long, value_name = "WIDTHxHEIGHT", global = true)]
+    video: Option<String>,
+    /// Give the guest a network card, with a peer inside this program [default: none]
+    #[arg(long, global = true)]
+    nic: Option<Nic>,
+    /// How build tools and QEMU are confined [default: seccomp]
+    #[arg(long, global = true)]
+    sandbox: Option<Sandbox>,
+    /// Actions that wait for a person's yes
+    #[arg(long, value_name = "ACTIONS", value_delimiter = ',', global = true)]
+    approve: Option<Vec<Gate>>,
+    /// Run despite a security hold
+    #[arg(long, global = true)]
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    override_hold: bool,
+}
+
+/// What a command works with.
+pub(super) struct Invocation {
+    pub(super) workspace: Workspace,
+    pub(super) config: Config,
+    /// The steps of `--check`, then each `--expect`.
+    pub(super) checks: Vec<Step>,
+    pub(super) json: bool,
+    /// The settings that were given by flag, by their keys.
+    pub(super) flags: toml::Table,
+}
+
+impl Options {
+    pub(super) fn resolve(self) -> Result<Invocation> {
+        let workspace = Workspace::open(&self.folder.unwrap_or_else(|| ".".into()))?;
+        let flags = toml::Table::try_from(&self.settings)?;
+        let (config, warnings) = config::load(workspace.root(), flags.clone())?;
+        warnings.iter().for_each(|warning| super::complain("warning", warning));
+        let mut checks = match &self.check {
+            Some(path) => steps::read_check_file(&super::find_file(&workspace, path))?,
+            None => Vec::new(),
+        };
+        for text in self.expect {
+            let step = Step::ExpectText(text);
+            step.validate().map_err(|error| refusal!("--expect: {error}"))?;
+            checks.push(step);
+        }
+        Ok(Invocation { workspace, config, checks, json: self.json, flags })
+    }
+}

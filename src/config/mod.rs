@@ -1,0 +1,207 @@
+//! The settings, and their defaults.
+
+mod layers;
+
+use std::path::PathBuf;
+
+use clap::ValueEnum;
+use serde::{Deserialize, Serialize};
+
+pub(crate) use layers::load;
+
+/// The file that `init` writes: every setting, commented out at its default.
+pub(crate) const TEMPLATE: &str = include_str!("template.toml");
+pub(crate) const WORKSPACE_FILE: &str = "maraging.toml";
+
+/// `template.toml` says what each setting means.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Config {
+    pub(crate) api_url: String,
+    pub(crate) model: Option<String>,
+    pub(crate) vision_url: Option<String>,
+    pub(crate) tools: ToolSet,
+    pub(crate) max_iterations: u32,
+    pub(crate) max_reply_tokens: u32,
+    pub(crate) temperature: Option<f64>,
+    pub(crate) context_tokens: Option<u32>,
+    pub(crate) compact_at_tokens: u32,
+    pub(crate) compact_at_messages: u32,
+    pub(crate) silence_seconds: u64,
+    pub(crate) retry_seconds: u64,
+    pub(crate) memory_min_confidence: f64,
+    pub(crate) memory_tokens: u32,
+    pub(crate) feedback: Feedback,
+    pub(crate) freeze_sources: bool,
+
+    pub(crate) backend: Backend,
+    pub(crate) vm: String,
+    pub(crate) timeout_seconds: f64,
+    pub(crate) optimize: Optimize,
+    pub(crate) video: Option<VideoMode>,
+    pub(crate) nic: Nic,
+    pub(crate) max_screenshots: usize,
+    pub(crate) vbox_delegate_user: Option<String>,
+    pub(crate) vbox_acl_user: Option<String>,
+    pub(crate) vbox_allow_unisolated: bool,
+
+    pub(crate) sandbox: Sandbox,
+    pub(crate) source_check: bool,
+    pub(crate) build_seconds: u64,
+    pub(crate) microvm_memory_mb: u32,
+    pub(crate) microvm_cpus: u32,
+    pub(crate) osv_url: String,
+    pub(crate) override_hold: bool,
+    pub(crate) approve: Vec<Gate>,
+    pub(crate) approval_minutes: f64,
+    pub(crate) slack_url: String,
+    pub(crate) slack_channel: Option<String>,
+    pub(crate) slack_users: Vec<String>,
+    pub(crate) nats_url: Option<String>,
+    pub(crate) nats_subject: String,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            api_url: "http://localhost:8080/v1/chat/completions".into(),
+            model: None,
+            vision_url: None,
+            tools: ToolSet::Auto,
+            max_iterations: 3000,
+            max_reply_tokens: 8192,
+            temperature: None,
+            context_tokens: None,
+            compact_at_tokens: 100_000,
+            compact_at_messages: 500,
+            silence_seconds: 600,
+            retry_seconds: 1800,
+            memory_min_confidence: 0.3,
+            memory_tokens: 200,
+            feedback: Feedback::Full,
+            freeze_sources: false,
+            backend: Backend::Auto,
+            vm: "agentos".into(),
+            timeout_seconds: 10.0,
+            optimize: Optimize::O0,
+            video: None,
+            nic: Nic::None,
+            max_screenshots: 200,
+            vbox_delegate_user: None,
+            vbox_acl_user: None,
+            vbox_allow_unisolated: false,
+            sandbox: Sandbox::Seccomp,
+            source_check: true,
+            build_seconds: 180,
+            microvm_memory_mb: 512,
+            microvm_cpus: 1,
+            osv_url: "https://api.osv.dev".into(),
+            override_hold: false,
+            approve: Vec::new(),
+            approval_minutes: 30.0,
+            slack_url: "https://slack.com/api".into(),
+            slack_channel: None,
+            slack_users: Vec::new(),
+            nats_url: None,
+            nats_subject: "maraging".into(),
+        }
+    }
+}
+
+/// Declares a setting that is one of a few lower-case words.
+macro_rules! choice {
+    ($(#[$doc:meta])* $name:ident { $($variant:ident),* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
+        #[serde(rename_all = "lowercase")]
+        #[value(rename_all = "lower")]
+        pub(crate) enum $name { $($variant),* }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.write_str(&format!("{self:?}").to_lowercase())
+            }
+        }
+    };
+}
+
+choice!(ToolSet { Auto, Lean, Classic, Guided });
+choice!(Backend { Auto, Qemu, VirtualBox });
+choice!(Sandbox { None, Seccomp, MicroVm });
+choice!(Nic { None, Rtl8139, E1000 });
+choice!(
+    /// What the model is told about a boot.
+    Feedback { Full, Screenshots }
+);
+choice!(
+    /// A kind of action that can be made to wait for a person's yes.
+    Gate { Overwrite, Boot, Finish, Hold }
+);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Optimize {
+    O0,
+    O1,
+    O2,
+    Os,
+}
+
+/// A 32-bit graphics mode, written `640x480`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub(crate) struct VideoMode {
+    pub(crate) width: u32,
+    pub(crate) height: u32,
+}
+
+impl TryFrom<String> for VideoMode {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let numbers: Result<Vec<u32>, _> = text.split(['x', 'X']).map(|part| part.trim().parse()).collect();
+        match numbers.as_deref() {
+            Ok(&[width @ 64..=1920, height @ 64..=1200] | &[width @ 64..=1920, height @ 64..=1200, 32])
+                if width % 8 == 0 =>
+            {
+                Ok(Self { width, height })
+            }
+            _ => Err(format!(
+                "`{text}` is no video mode: write one like 640x480, up to 1920x1200, its width a multiple of 8"
+            )),
+        }
+    }
+}
+
+impl From<VideoMode> for String {
+    fn from(mode: VideoMode) -> Self {
+        format!("{}x{}", mode.width, mode.height)
+    }
+}
+
+/// The user's settings.
+pub(crate) fn user_config_dir() -> Option<PathBuf> {
+    user_dir("XDG_CONFIG_HOME", ".config")
+}
+
+/// What can be fetched or made again.
+pub(crate) fn user_cache_dir() -> Option<PathBuf> {
+    user_dir("XDG_CACHE_HOME", ".cache")
+}
+
+/// What belongs to the user and to no workspace.
+pub(crate) fn user_data_dir() -> Option<PathBuf> {
+    user_dir("XDG_DATA_HOME", ".local/share")
+}
+
+fn user_dir(variable: &str, under_home: &str) -> Option<PathBuf> {
+    let named = std::env::var_os(variable).map(PathBuf::from).filter(|path| path.is_absolute());
+    Some(named.or_else(|| Some(std::env::home_dir()?.join(under_home)))?.join("maraging-loop"))
+}
+
+/// Whether a URL, or a bare `host:port`, leads to this machine whatever DNS says.
+pub(crate) fn is_local_url(url: &str) -> bool {
+    let full = if url.contains("://") { url.to_owned() } else { format!("http://{url}") };
+    let Ok(url) = reqwest::Url::parse(full.trim()) else { return false };
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    host == "localhost" || host.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback() || ip.is_unspecified())
+}

@@ -1,0 +1,103 @@
+//! The record: everything that happens is an `Event`, and every output is a view of it.
+use crate::llm::{Progress, Usage};
+use crate::verify::{Observation, Step};
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+/// What a verdict rests on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Proof {
+    Checks,
+    Claims,
+    Vision,
+    Boots,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+pub(crate) enum Event {
+    /// A goal begins, or goes on after `resume`.
+    Started {
+        run: String,
+        goal: String,
+        checks: Vec<Step>,
+        model: String,
+        machine: String,
+        tools: String,
+        sandbox: String,
+        resumed: bool,
+    },
+    Notice {
+        warning: bool,
+        text: String,
+    },
+    /// Passing, and not stored.
+    Progress(Progress),
+    /// The model replied. What follows, up to the next reply, is this step.
+    Replied {
+        iteration: u32,
+        text: String,
+        reasoning: String,
+        usage: Usage,
+        ms: u64,
+    },
+    /// A tool is about to run. `subject` is its main argument, in one line.
+    Action {
+        tool: String,
+        subject: String,
+        why: String,
+    },
+    /// A unified diff, clipped.
+    FileChanged {
+        file: String,
+        diff: String,
+    },
+    Checkpoint {
+        number: u32,
+        worked: bool,
+    },
+    Observed {
+        observation: Box<Observation>,
+    },
+    /// A call failed or `finish` was refused, and the model was told this.
+    Refused {
+        tool: String,
+        reason: String,
+    },
+    Finished(Summary),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Summary {
+    pub(crate) met: bool,
+    pub(crate) proof: Option<Proof>,
+    pub(crate) iterations: u32,
+    pub(crate) run: String,
+    /// What the verdict rests on, or why the run stopped, in words.
+    pub(crate) reason: String,
+    pub(crate) answer: String,
+    pub(crate) usage: Usage,
+    pub(crate) seconds: f64,
+    /// These three are paths from the workspace's root.
+    pub(crate) iso: Option<String>,
+    pub(crate) screenshot: Option<String>,
+    pub(crate) report: Option<String>,
+}
+
+pub(crate) trait Sink {
+    fn record(&mut self, event: &Event) -> Result<()>;
+}
+
+/// Hands each event to every sink, with secrets redacted. Clones share the sinks.
+#[derive(Clone, Default)]
+pub(crate) struct Events(std::rc::Rc<std::cell::RefCell<Vec<Box<dyn Sink>>>>);
+impl Events {
+    pub(crate) fn add(&self, sink: Box<dyn Sink>) {
+        self.0.borrow_mut().push(sink);
+    }
+    pub(crate) fn emit(&self, event: Event) -> Result<()> {
+        self.0.borrow_mut().iter_mut().try_for_each(|sink| sink.record(&event))
+    }
+}

@@ -1,0 +1,49 @@
+//! maraging-loop: a local model writes an i386 kernel; this program builds, boots and proves it.
+#![allow(dead_code, unused_variables, unused_imports)]
+
+mod agent;
+mod approval;
+mod audit;
+mod bench;
+mod build;
+mod calc;
+mod cancel;
+mod cli;
+mod config;
+mod diagnose;
+mod error;
+mod event;
+mod journal;
+mod keys;
+mod lint;
+mod llm;
+mod mcp;
+mod memory;
+mod nats;
+mod net;
+mod packets;
+mod process;
+mod report;
+mod screen;
+mod secrets;
+mod symbols;
+mod text;
+mod tools;
+mod verify;
+mod vision;
+mod vm;
+mod workspace;
+
+fn main() -> std::process::ExitCode {
+    std::process::ExitCode::from(cli::run() as u8)
+}
+
+/// The same quick cases on every run.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(386),
+        failure_persistence: None,
+        ..Default::default()
+    }
+}

@@ -1,0 +1,214 @@
+//! The `seccomp` sandbox: Landlock for paths, a system call filter, and resource limits.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use landlock::{
+    ABI, Access, AccessFs, Ruleset, RulesetAttr, RulesetCreatedAttr, Scope, make_bitflags, path_beneath_rules,
+};
+use rustix::process::{Resource, Rlimit};
+use seccompiler::{BpfProgram, SeccompAction, SeccompFilter, TargetArch, sock_filter};
+
+/// Under each prefix, the folders that hold programs, their libraries and their firmware.
+const PROGRAM_FOLDERS: [&str; 11] = [
+    "bin",
+    "lib",
+    "lib32",
+    "lib64",
+    "libexec",
+    "i686-elf",
+    "i686-linux-gnu",
+    "share/qemu",
+    "share/seabios",
+    "share/seavgabios",
+    "share/grub",
+];
+
+#[rustfmt::skip]
+const DENIED_CALLS: &[libc::c_long] = &[
+    libc::SYS_socket, libc::SYS_connect, libc::SYS_bind, libc::SYS_listen, libc::SYS_accept, libc::SYS_accept4,
+    libc::SYS_ptrace, libc::SYS_process_vm_readv, libc::SYS_process_vm_writev, libc::SYS_pidfd_getfd,
+    libc::SYS_mount, libc::SYS_umount2, libc::SYS_pivot_root, libc::SYS_chroot, libc::SYS_move_mount, libc::SYS_fsopen,
+    libc::SYS_open_tree, libc::SYS_open_by_handle_at, libc::SYS_unshare, libc::SYS_setns, libc::SYS_setsid, libc::SYS_setpgid,
+    libc::SYS_reboot, libc::SYS_kexec_load, libc::SYS_init_module, libc::SYS_finit_module, libc::SYS_delete_module,
+    libc::SYS_swapon, libc::SYS_swapoff, libc::SYS_settimeofday, libc::SYS_clock_settime, libc::SYS_sethostname,
+    libc::SYS_bpf, libc::SYS_perf_event_open, libc::SYS_io_uring_setup, libc::SYS_userfaultfd,
+    libc::SYS_keyctl, libc::SYS_add_key, libc::SYS_request_key,
+    #[cfg(target_arch = "x86_64")] libc::SYS_iopl,
+    #[cfg(target_arch = "x86_64")] libc::SYS_ioperm,
+    #[cfg(target_arch = "x86_64")] libc::SYS_kexec_file_load,
+];
+
+/// What one program may touch and use, besides the system's programs and libraries.
+#[derive(Clone, Debug)]
+pub(crate) struct Confinement {
+    pub(crate) readable: Vec<PathBuf>,
+    pub(crate) writable: Vec<PathBuf>,
+    pub(crate) memory_mb: u64,
+    pub(crate) file_mb: u64,
+    pub(crate) cpu_seconds: Option<u64>,
+}
+
+/// A confinement in the form that a child can enter between fork and exec.
+pub(super) struct Cage {
+    paths: Option<OwnedFd>,
+    filter: Option<BpfProgram>,
+    limits: [(Resource, Option<u64>); 4],
+}
+
+impl Confinement {
+    pub(super) fn prepare(self, program: &Path) -> Result<Cage> {
+        let limits = [
+            (Resource::As, Some(self.memory_mb << 20)),
+            (Resource::Fsize, Some(self.file_mb << 20)),
+            (Resource::Cpu, self.cpu_seconds),
+            (Resource::Core, Some(0)),
+        ];
+        let paths = self.path_rules(program).context("cannot set up Landlock; `--sandbox none` runs without it")?;
+        Ok(Cage { paths, filter: call_filter(), limits })
+    }
+
+    fn path_rules(&self, program: &Path) -> Result<Option<OwnedFd>> {
+        let installed = program.canonicalize().unwrap_or_else(|_| program.to_owned());
+        let prefixes = ["/", "/usr", "/usr/local"].map(Path::new).into_iter().chain(installed.ancestors().nth(2));
+        let programs = prefixes.flat_map(|prefix| PROGRAM_FOLDERS.map(|folder| prefix.join(folder)));
+        let programs = programs.chain([installed.clone(), "/nix/store".into(), "/etc/ld.so.cache".into()]);
+        let read = make_bitflags!(AccessFs::{ReadFile | ReadDir});
+        let write = read
+            | make_bitflags!(AccessFs::{WriteFile | Truncate | MakeReg | MakeDir | RemoveFile | RemoveDir | Refer});
+        let ruleset = Ruleset::default()
+            .handle_access(AccessFs::from_all(ABI::V5))?
+            .scope(Scope::from_all(ABI::V6))?
+            .create()?
+            .add_rules(path_beneath_rules(programs, read | AccessFs::Execute))?
+            .add_rules(path_beneath_rules(&self.readable, read))?
+            .add_rules(path_beneath_rules(["/dev/urandom"], read))?
+            .add_rules(path_beneath_rules(
+                self.writable.iter().map(PathBuf::as_path).chain([Path::new("/dev/null")]),
+                write,
+            ))?;
+        Ok(ruleset.into())
+    }
+}
+
+impl Cage {
+    pub(super) fn enter(self) -> io::Result<()> {
+        for (resource, wanted) in self.limits {
+            let limit = [wanted, rustix::process::getrlimit(resource).maximum].into_iter().flatten().min();
+            rustix::process::setrlimit(resource, Rlimit { current: limit, maximum: limit })?;
+        }
+        // SAFETY: plain system calls; the descriptor is a Landlock ruleset that `self` keeps open.
+        let failed = unsafe {
+            libc::prctl(libc::PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0
+                || self
+                    .paths
+                    .as_ref()
+                    .is_some_and(|rules| libc::syscall(libc::SYS_landlock_restrict_self, rules.as_raw_fd(), 0) != 0)
+        };
+        if failed || self.filter.as_ref().is_some_and(|filter| seccompiler::apply_filter(filter).is_err()) {
+            return Err(io::Error::last_os_error());
+        }
+        // Freeing memory after a fork is not safe in a program with threads.
+        std::mem::forget(self);
+        Ok(())
+    }
+}
+
+/// `None` where the kernel or the processor has no filters.
+fn call_filter() -> Option<BpfProgram> {
+    // SAFETY: only reads this thread's mode.
+    if unsafe { libc::prctl(libc::PR_GET_SECCOMP) } < 0 {
+        return None;
+    }
+    let rules: BTreeMap<_, _> = DENIED_CALLS.iter().map(|&call| (call, Vec::new())).collect();
+    let arch = TargetArch::try_from(std::env::consts::ARCH).ok()?;
+    let filter =
+        SeccompFilter::new(rules, SeccompAction::Allow, SeccompAction::Errno(libc::EPERM as u32), arch).ok()?;
+    // The x32 ABI reaches the same calls under other numbers, which all have bit 30 set.
+    let refuse_x32 = [
+        (libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0),
+        (libc::BPF_JMP | libc::BPF_JSET | libc::BPF_K, 1, 1 << 30),
+        (libc::BPF_RET | libc::BPF_K, 0, libc::SECCOMP_RET_ERRNO | libc::EPERM as u32),
+    ];
+    let prefix = refuse_x32.map(|(code, jf, k)| sock_filter { code: code as u16, jt: 0, jf, k });
+    Some(prefix.into_iter().chain(BpfProgram::try_from(filter).ok()?).collect())
+}
+
+/// What this Linux kernel cannot enforce of the sandbox, if anything.
+pub(crate) fn unenforced() -> Option<String> {
+    const ASK_VERSION: u32 = 1;
+    // SAFETY: with a null pointer and this flag, the call only returns the ABI version.
+    let abi = unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, std::ptr::null::<u8>(), 0, ASK_VERSION) };
+    gaps(abi, call_filter().is_some())
+}
+
+fn gaps(landlock_abi: libc::c_long, has_filter: bool) -> Option<String> {
+    let paths = match landlock_abi {
+        ..1 => Some("build tools and QEMU can open any file of yours (Landlock needs Linux 5.13, and to be enabled)"),
+        1..3 => Some(
+            "build tools and QEMU can truncate your files and signal your processes (Landlock needs Linux 6.12 for both)",
+        ),
+        3..6 => Some("build tools and QEMU can signal your other processes (Landlock needs Linux 6.12 for that)"),
+        _ => None,
+    };
+    let calls = (!has_filter).then_some("their system calls are not filtered, so they can open sockets (no seccomp)");
+    let gaps: Vec<_> = paths.into_iter().chain(calls).collect();
+    (!gaps.is_empty()).then(|| format!("the sandbox is incomplete on this Linux kernel: {}", gaps.join("; ")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::process::Command;
+    use std::time::Duration;
+
+    /// Runs a Perl program, which can make any system call, and returns what it prints.
+    fn perl(program: &str, writable: Option<&Path>) -> String {
+        let confinement = writable.map(|folder| Confinement {
+            readable: Vec::new(),
+            writable: vec![folder.into()],
+            memory_mb: 512,
+            file_mb: 1,
+            cpu_seconds: Some(30),
+        });
+        Command::new("/usr/bin/perl")
+            .args(["-e", program])
+            .confined(confinement)
+            .run(Duration::from_secs(60))
+            .unwrap()
+            .stdout
+    }
+
+    #[test]
+    fn a_confined_program_cannot_open_a_socket_or_trace() {
+        let folder = tempfile::tempdir().unwrap();
+        let probe = format!(
+            "print socket(S, 2, 1, 0) ? 'socket ' : '', syscall({}, 0, 0, 0, 0) == 0 ? 'trace' : '', '.'",
+            libc::SYS_ptrace
+        );
+        assert_eq!(perl(&probe, None), "socket trace.");
+        assert_eq!(perl(&probe, Some(folder.path())), ".");
+    }
+
+    #[test]
+    fn a_confined_program_touches_only_its_own_folder() {
+        let (own, other) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        std::fs::write(other.path().join("canary"), "x").unwrap();
+        let (inside, outside) = (own.path().display(), other.path().display());
+        let probe = format!(
+            "print open(A, '>', '{inside}/a') ? 'own ' : '', open(B, '<', '{outside}/canary') ? 'read ' : '', open(C, '>', '{outside}/c') ? 'write' : ''"
+        );
+        assert_eq!(perl(&probe, None), "own read write");
+        assert_eq!(perl(&probe, Some(own.path())), "own ");
+    }
+
+    #[test]
+    fn a_kernel_without_a_feature_is_told_what_it_lacks() {
+        assert_eq!(gaps(6, true), None);
+        assert!(gaps(-1, true).unwrap().contains("any file"));
+        assert!(gaps(6, false).unwrap().contains("sockets"));
+    }
+}

@@ -1,0 +1,253 @@
+//! The only code that starts other programs: fixed argv lists, no shell, nothing left behind.
+
+mod confine;
+mod reaper;
+
+use std::ffi::OsString;
+use std::io::Read;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{ExitStatus, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow};
+use rustix::event::{PollFd, PollFlags};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions};
+
+pub(crate) use confine::{Confinement, unenforced};
+
+/// Kept of each output stream; the rest is read and dropped.
+const MAX_OUTPUT_BYTES: usize = 4 << 20;
+
+/// Finds a program on PATH, without resolving links: VBoxManage acts on its own name.
+pub(crate) fn find(program: &str, debian_package: &str) -> Result<PathBuf> {
+    which::which(program)
+        .map_err(|_| anyhow!("{program} is not installed. On Debian or Ubuntu: sudo apt-get install {debian_package}"))
+}
+
+/// A program to start. It gets its own process group, which ends when its `Child` or this program does.
+pub(crate) struct Command {
+    inner: std::process::Command,
+    inherited: Vec<RawFd>,
+    confinement: Option<Confinement>,
+}
+
+impl Command {
+    /// The environment starts with only `PATH` and `LC_ALL`.
+    pub(crate) fn new(program: impl AsRef<Path>) -> Self {
+        let mut inner = std::process::Command::new(program.as_ref());
+        inner.env_clear().env("PATH", std::env::var_os("PATH").unwrap_or_default()).env("LC_ALL", "C");
+        Self { inner, inherited: Vec::new(), confinement: None }
+    }
+
+    pub(crate) fn args(mut self, args: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
+        self.inner.args(args.into_iter().map(Into::into));
+        self
+    }
+
+    pub(crate) fn env(mut self, name: &str, value: impl Into<OsString>) -> Self {
+        self.inner.env(name, value.into());
+        self
+    }
+
+    pub(crate) fn in_folder(mut self, folder: &Path) -> Self {
+        self.inner.current_dir(folder);
+        self
+    }
+
+    /// Leaves `fd` open in the child, under the same number. It must stay open until the child has started.
+    pub(crate) fn inherit(mut self, fd: &impl AsFd) -> Self {
+        self.inherited.push(fd.as_fd().as_raw_fd());
+        self
+    }
+
+    pub(crate) fn confined(mut self, confinement: Option<Confinement>) -> Self {
+        self.confinement = confinement;
+        self
+    }
+
+    /// Starts the program. Call it from a thread that outlives the child, which dies with that thread.
+    pub(crate) fn spawn(mut self) -> Result<Child> {
+        let program = PathBuf::from(self.inner.get_program());
+        let reaper = reaper::pipe()?;
+        let mut cage = self.confinement.map(|confinement| confinement.prepare(&program)).transpose()?;
+        let inherited = self.inherited;
+        let setup = move || {
+            rustix::process::setsid()?;
+            rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
+            reaper::watch(reaper, rustix::process::getpid());
+            for &fd in &inherited {
+                // SAFETY: the caller of `inherit` keeps the descriptor open until the child has started.
+                rustix::io::fcntl_setfd(unsafe { BorrowedFd::borrow_raw(fd) }, rustix::io::FdFlags::empty())?;
+            }
+            cage.take().map_or(Ok(()), confine::Cage::enter)
+        };
+        self.inner.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        // SAFETY: `setup` makes only system calls on data prepared before the fork, and takes no lock.
+        let spawned = unsafe { self.inner.pre_exec(setup) }.spawn();
+        let mut inner = spawned.with_context(|| format!("cannot start {}", program.display()))?;
+        let (stdout, stderr) = inner.stdout.take().zip(inner.stderr.take()).context("a child has no pipes")?;
+        Ok(Child {
+            inner,
+            stdout: Drain::new(stdout, MAX_OUTPUT_BYTES)?,
+            stderr: Drain::new(stderr, MAX_OUTPUT_BYTES)?,
+            ended: None,
+        })
+    }
+
+    /// Runs the program to its end, or kills it after `limit`.
+    pub(crate) fn run(self, limit: Duration) -> Result<Output> {
+        let deadline = Instant::now() + limit;
+        let mut child = self.spawn()?;
+        let exited = rustix::process::pidfd_open(Pid::from_child(&child.inner), rustix::process::PidfdFlags::empty())
+            .context("cannot wait for a child: Linux 5.3 or later is needed")?;
+        let in_time = loop {
+            let pipes = [child.stdout.fd(), child.stderr.fd()].into_iter().flatten();
+            let in_time = wait_readable(pipes.chain([exited.as_fd()]), deadline)?;
+            let over = child.has_exited() || !in_time;
+            child.stdout.read();
+            child.stderr.read();
+            if over {
+                break in_time;
+            }
+        };
+        let status = child.end().filter(|_| in_time);
+        Ok(Output { status, stdout: child.stdout.text(), stderr: child.stderr.text() })
+    }
+}
+
+pub(crate) struct Output {
+    /// `None` when the time limit ended the program.
+    pub(crate) status: Option<ExitStatus>,
+    pub(crate) stdout: String,
+    pub(crate) stderr: String,
+}
+
+impl Output {
+    pub(crate) fn succeeded(&self) -> bool {
+        self.status.is_some_and(|status| status.success())
+    }
+}
+
+pub(crate) struct Child {
+    inner: std::process::Child,
+    pub(crate) stdout: Drain,
+    pub(crate) stderr: Drain,
+    ended: Option<ExitStatus>,
+}
+
+impl Child {
+    /// Leaves the child a zombie, so that its id cannot pass to a stranger before its group is killed.
+    fn has_exited(&self) -> bool {
+        let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        !matches!(rustix::process::waitid(WaitId::Pid(Pid::from_child(&self.inner)), options), Ok(None))
+    }
+
+    /// Kills the child and its group without waiting for the system to free their memory.
+    pub(crate) fn kill(&self) {
+        if self.ended.is_none() {
+            let _ = rustix::process::kill_process_group(Pid::from_child(&self.inner), Signal::KILL);
+        }
+    }
+
+    fn end(&mut self) -> Option<ExitStatus> {
+        if self.ended.is_none() {
+            self.kill();
+            reaper::forget(Pid::from_child(&self.inner));
+            self.ended = self.inner.wait().ok();
+        }
+        self.ended
+    }
+}
+
+impl Drop for Child {
+    fn drop(&mut self) {
+        self.end();
+    }
+}
+
+/// The reading end of a child's pipe or socket: never blocks, and keeps a bounded number of bytes.
+pub(crate) struct Drain {
+    source: Option<std::fs::File>,
+    limit: usize,
+    pub(crate) bytes: Vec<u8>,
+}
+
+impl Drain {
+    pub(crate) fn new(source: impl Into<OwnedFd>, limit: usize) -> Result<Self> {
+        let source = source.into();
+        rustix::io::ioctl_fionbio(&source, true)?;
+        Ok(Self { source: Some(source.into()), limit, bytes: Vec::new() })
+    }
+
+    /// `None` once the other end has closed.
+    pub(crate) fn fd(&self) -> Option<BorrowedFd<'_>> {
+        self.source.as_ref().map(AsFd::as_fd)
+    }
+
+    /// Appends what has arrived to `bytes`, up to a megabyte a call so that a flood cannot hold the caller.
+    pub(crate) fn read(&mut self) {
+        let Some(source) = &self.source else { return };
+        const MOST: u64 = 1 << 20;
+        if source
+            .take(MOST)
+            .read_to_end(&mut self.bytes)
+            .map_or_else(|error| error.kind() != std::io::ErrorKind::WouldBlock, |count| (count as u64) < MOST)
+        {
+            self.source = None;
+        }
+        self.bytes.truncate(self.limit);
+    }
+
+    pub(crate) fn text(&self) -> String {
+        String::from_utf8_lossy(&self.bytes).into_owned()
+    }
+}
+
+/// Waits until one of `fds` can be read. False once `deadline` has passed.
+pub(crate) fn wait_readable<'a>(fds: impl IntoIterator<Item = BorrowedFd<'a>>, deadline: Instant) -> Result<bool> {
+    let Some(left) = deadline.checked_duration_since(Instant::now()) else { return Ok(false) };
+    let mut polled: Vec<_> = fds.into_iter().map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
+    match rustix::event::poll(&mut polled, Some(&left.try_into()?)) {
+        Ok(ready) => Ok(ready > 0),
+        Err(rustix::io::Errno::INTR) => Ok(true),
+        Err(error) => Err(error).context("cannot wait for a child"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn shell(script: &str) -> Command {
+        Command::new("/bin/sh").args(["-c", script])
+    }
+
+    #[test]
+    fn a_child_sees_none_of_our_environment() {
+        let output = Command::new("/usr/bin/env").run(Duration::from_secs(60)).unwrap();
+        let mut names: Vec<_> = output.stdout.lines().filter_map(|line| line.split('=').next()).collect();
+        names.sort_unstable();
+        assert_eq!(names, ["LC_ALL", "PATH"]);
+    }
+
+    #[test]
+    fn endless_output_ends_at_the_time_limit_and_is_bounded() {
+        let output = shell("yes").run(Duration::from_millis(300)).unwrap();
+        assert!(output.status.is_none());
+        assert!(output.stdout.len() <= MAX_OUTPUT_BYTES);
+    }
+
+    #[test]
+    fn a_grandchild_does_not_outlive_its_parent() {
+        let (reader, writer) = std::io::pipe().unwrap();
+        let output = shell("sleep 600 & echo started").inherit(&writer).run(Duration::from_secs(60)).unwrap();
+        drop(writer);
+        assert_eq!(output.stdout, "started\n");
+        assert!(
+            wait_readable([reader.as_fd()], Instant::now() + Duration::from_secs(60)).unwrap(),
+            "sleep still holds the pipe"
+        );
+    }
+}

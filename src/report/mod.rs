@@ -1,0 +1,5 @@
+//! The HTML report.
+/// Writes `.maraging/runs/RUN/report.html` from the run's journal.
+pub(crate) fn write(workspace: &crate::workspace::Workspace, run: &str) -> anyhow::Result<()> {
+    Ok(())
+}

@@ -1,0 +1,124 @@
+//! Everything learnt from one build and boot: the object that `try --json` prints.
+
+use serde::{Deserialize, Serialize};
+
+pub(crate) use crate::build::{Diagnostic, Severity};
+pub(crate) use crate::symbols::Location;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Outcome {
+    Crashed,
+    Halted,
+    Idle,
+    Running,
+    #[default]
+    BuildFailed,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Boot {
+    Direct,
+    Iso,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Observation {
+    pub(crate) outcome: Outcome,
+    /// The first exception of the fatal chain, as in `#GP`.
+    pub(crate) exception: Option<String>,
+    /// Its name and its error code, in words.
+    pub(crate) exception_detail: Option<String>,
+    pub(crate) location: Option<Location>,
+    /// The callers of `location`, nearest first.
+    pub(crate) backtrace: Vec<Location>,
+    /// Empty when nothing looks wrong.
+    pub(crate) diagnosis: String,
+    /// `None` when nothing was booted.
+    pub(crate) screen: Option<Screen>,
+    /// From the workspace's root.
+    pub(crate) screenshot: Option<String>,
+    pub(crate) serial: String,
+    /// Port 0xE9.
+    pub(crate) debug_output: String,
+    /// One line for each frame since the last observation.
+    pub(crate) packets: Vec<String>,
+    /// The capture of all frames since the boot, from the workspace's root.
+    pub(crate) pcap: Option<String>,
+    pub(crate) diagnostics: Vec<Diagnostic>,
+    /// One for each expectation, up to the first that failed.
+    pub(crate) checks: Vec<CheckResult>,
+    pub(crate) boot: Option<Boot>,
+    /// How long the kernel has run, in its own time.
+    pub(crate) guest_ms: u64,
+    pub(crate) timings_ms: Timings,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum ScreenMode {
+    #[default]
+    Text,
+    Graphics,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Screen {
+    pub(crate) mode: ScreenMode,
+    pub(crate) width: u32,
+    pub(crate) height: u32,
+    pub(crate) text: String,
+    /// In text mode, the runs of cells that are not light grey on black.
+    pub(crate) colors: Vec<ColorRun>,
+    /// There is nothing to see.
+    pub(crate) blank: bool,
+    /// It was still changing when the guest was paused.
+    pub(crate) changing: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct ColorRun {
+    pub(crate) row: usize,
+    pub(crate) column: usize,
+    pub(crate) length: usize,
+    /// The VGA attribute: background in the high four bits.
+    pub(crate) attribute: u8,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct CheckResult {
+    pub(crate) step: String,
+    pub(crate) passed: bool,
+    pub(crate) detail: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Timings {
+    pub(crate) build: u64,
+    pub(crate) boot: u64,
+    pub(crate) total: u64,
+}
+
+impl Observation {
+    /// Built, and neither crashed nor stuck on an exception.
+    pub(crate) fn is_sound(&self) -> bool {
+        !matches!(self.outcome, Outcome::BuildFailed | Outcome::Crashed)
+            && !(self.outcome == Outcome::Running && self.exception.is_some())
+    }
+
+    /// Sound, and every check passed.
+    pub(crate) fn passed(&self) -> bool {
+        self.is_sound() && self.checks.iter().all(|check| check.passed)
+    }
+
+    /// The kernel showed, printed or sent something.
+    pub(crate) fn has_output(&self) -> bool {
+        self.screen.as_ref().is_some_and(|screen| !screen.blank)
+            || !self.serial.trim().is_empty()
+            || !self.debug_output.trim().is_empty()
+            || self.packets.iter().any(|line| line.starts_with(crate::packets::FROM_GUEST))
+    }
+}

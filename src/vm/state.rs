@@ -1,0 +1,164 @@
+//! What a stopped machine can tell about itself, as plain data.
+
+use std::collections::{BTreeMap, VecDeque};
+
+/// Enough for a fatal chain and what led to it.
+const RECENT_TRAPS: usize = 32;
+/// The same fault with the same registers this often is no demand paging and no test of a handler.
+const STORM_REPEATS: u64 = 200;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Activity {
+    Running,
+    /// `hlt` with interrupts on.
+    Idle,
+    /// `hlt` with interrupts off.
+    Halted,
+    PoweredOff,
+    Crashed(Crash),
+}
+
+impl Activity {
+    /// Nothing more can happen.
+    pub(crate) fn is_final(&self) -> bool {
+        !matches!(self, Self::Running | Self::Idle)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Crash {
+    TripleFault,
+    /// The kernel asked for a reboot.
+    Reset,
+    /// Execution reached address 0.
+    NullCall,
+    /// The built-in stack grew into its guard.
+    StackOverflow,
+    /// The processor is executing empty memory outside the kernel.
+    Runaway,
+    /// The boot loader never reached the kernel's entry point.
+    NotEntered,
+    /// The hypervisor gave up, in these words.
+    Hypervisor(String),
+}
+
+/// A descriptor table register.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Table {
+    pub(crate) base: u32,
+    pub(crate) limit: u32,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Registers {
+    pub(crate) eax: u32,
+    pub(crate) ebx: u32,
+    pub(crate) ecx: u32,
+    pub(crate) edx: u32,
+    pub(crate) esi: u32,
+    pub(crate) edi: u32,
+    pub(crate) ebp: u32,
+    pub(crate) esp: u32,
+    pub(crate) eip: u32,
+    pub(crate) eflags: u32,
+    pub(crate) cs: u16,
+    pub(crate) ds: u16,
+    pub(crate) ss: u16,
+    pub(crate) tr: u16,
+    pub(crate) cr0: u32,
+    pub(crate) cr2: u32,
+    pub(crate) cr3: u32,
+    pub(crate) cr4: u32,
+    pub(crate) gdt: Table,
+    pub(crate) idt: Table,
+}
+
+impl Registers {
+    pub(crate) fn interrupts_on(&self) -> bool {
+        self.eflags & (1 << 9) != 0
+    }
+
+    pub(crate) fn protected_mode(&self) -> bool {
+        self.cr0 & 1 != 0
+    }
+
+    pub(crate) fn paging_on(&self) -> bool {
+        self.cr0 >> 31 != 0
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum TrapKind {
+    Exception,
+    Irq,
+    /// An `int` instruction.
+    Software,
+}
+
+/// One attempt to go through the IDT.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Trap {
+    pub(crate) kind: TrapKind,
+    pub(crate) vector: u8,
+    pub(crate) error_code: u32,
+    /// As they were when it was raised.
+    pub(crate) registers: Registers,
+}
+
+/// A summary of every trap since the kernel's entry, of bounded size.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Traps {
+    /// Oldest first.
+    pub(crate) recent: VecDeque<Trap>,
+    /// For each kind and vector: how often it came, and the first time.
+    pub(crate) seen: BTreeMap<(TrapKind, u8), (u64, Trap)>,
+    /// The last exception, and how often in a row it came with the same registers.
+    pub(crate) last_exception: Option<(u64, Trap)>,
+}
+
+impl Traps {
+    pub(crate) fn push(&mut self, trap: Trap) {
+        self.seen.entry((trap.kind, trap.vector)).or_insert_with(|| (0, trap.clone())).0 += 1;
+        if trap.kind == TrapKind::Exception {
+            match &mut self.last_exception {
+                Some((repeats, last)) if *last == trap => *repeats += 1,
+                other => *other = Some((1, trap.clone())),
+            }
+        }
+        if self.recent.len() == RECENT_TRAPS {
+            self.recent.pop_front();
+        }
+        self.recent.push_back(trap);
+    }
+
+    pub(crate) fn count(&self, kind: TrapKind, vector: u8) -> u64 {
+        self.seen.get(&(kind, vector)).map_or(0, |(count, _)| *count)
+    }
+
+    /// The exception that a handler keeps returning to.
+    pub(crate) fn storm(&self) -> Option<&Trap> {
+        let (repeats, trap) = self.last_exception.as_ref()?;
+        (*repeats >= STORM_REPEATS && self.recent.contains(trap)).then_some(trap)
+    }
+}
+
+/// One 8259 interrupt controller.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Pic {
+    pub(crate) base: u8,
+    pub(crate) masked: u8,
+    pub(crate) requested: u8,
+    pub(crate) in_service: u8,
+}
+
+/// What a back end cannot see is empty or `None`.
+#[derive(Clone, Debug)]
+pub(crate) struct MachineState {
+    pub(crate) activity: Activity,
+    pub(crate) registers: Registers,
+    pub(crate) traps: Traps,
+    /// Master and slave.
+    pub(crate) pics: Option<[Pic; 2]>,
+    /// Port 0x64.
+    pub(crate) ps2_status: Option<u8>,
+}

@@ -1,0 +1,279 @@
+//! The only code that touches the user's files. Every path is resolved beneath an open folder, so no link leads out.
+
+pub(crate) mod checkpoints;
+pub(crate) mod lock;
+mod name;
+mod screenshots;
+mod sources;
+
+use std::io::{self, ErrorKind, Read, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt, Permissions, PermissionsExt};
+
+use crate::error::{refusal, refuse};
+use crate::text;
+
+pub(crate) use name::SourceName;
+pub(crate) use sources::Sources;
+
+/// The largest hobby kernels in one file, fonts included, are a tenth of this.
+pub(crate) const MAX_SOURCE_BYTES: usize = 2 << 20;
+pub(crate) const MAX_SOURCE_FILES: usize = 256;
+pub(crate) const STATE: &str = ".maraging";
+
+pub(crate) static RUNTIME: include_dir::Dir<'_> = include_dir::include_dir!("$CARGO_MANIFEST_DIR/os/runtime");
+static REFERENCES: include_dir::Dir<'_> = include_dir::include_dir!("$CARGO_MANIFEST_DIR/os/references");
+
+#[derive(Clone)]
+pub(crate) struct Workspace {
+    root: PathBuf,
+    dir: Arc<Dir>,
+}
+
+impl Workspace {
+    /// Creates nothing: folders appear when something is first written to them.
+    pub(crate) fn open(path: &Path) -> Result<Self> {
+        let opened = path
+            .canonicalize()
+            .and_then(|root| Ok((Dir::open_ambient_dir(&root, cap_std::ambient_authority())?, root)));
+        let (dir, root) = opened.map_err(|error| {
+            refusal!("cannot use {} as the workspace: {error}. Give -C a folder that exists.", path.display())
+        })?;
+        Ok(Self { root, dir: Arc::new(dir) })
+    }
+
+    pub(crate) fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// Opens a folder of the workspace, such as `.maraging/runs`, and makes it first if need be.
+    pub(crate) fn folder(&self, relative: &str) -> Result<Dir> {
+        let open = || {
+            let mut path = PathBuf::new();
+            for part in Path::new(relative) {
+                path.push(part);
+                match self.dir.create_dir(&path) {
+                    Ok(()) => self.dir.set_permissions(&path, Permissions::from_mode(0o755))?,
+                    Err(error) if error.kind() == ErrorKind::AlreadyExists => continue,
+                    Err(error) => return Err(error),
+                }
+                if path == Path::new(STATE) {
+                    self.dir.write(path.join(".gitignore"), "*\n")?;
+                }
+            }
+            self.dir.open_dir(relative)
+        };
+        open().with_context(|| {
+            format!(
+                "cannot use the folder {}; it must be writable and no link out of the workspace",
+                self.root.join(relative).display()
+            )
+        })
+    }
+
+    /// As `folder`, for a program or library that needs a path.
+    pub(crate) fn folder_path(&self, relative: &str) -> Result<PathBuf> {
+        self.folder(relative)?;
+        Ok(self.root.join(relative))
+    }
+
+    /// Replaces a file all at once, with mode 644.
+    pub(crate) fn put(&self, folder: &str, name: &str, bytes: &[u8]) -> Result<()> {
+        write_atomically(&self.folder(folder)?, name, bytes)
+            .with_context(|| format!("cannot write {}", self.root.join(folder).join(name).display()))
+    }
+
+    /// A regular file of at most `limit` bytes, or `None` if there is none. A link may not leave `folder`.
+    pub(crate) fn get(&self, folder: &str, name: &str, limit: usize) -> Result<Option<Vec<u8>>> {
+        let opened = self
+            .dir
+            .open_dir(folder)
+            .and_then(|dir| dir.open_with(name, OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK)));
+        let file = match opened {
+            Ok(file) => file,
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+            Err(error) if error.raw_os_error().is_none() => {
+                refuse!("{folder}/{name} is a link that leads outside {folder}/; it is not followed")
+            }
+            Err(error) => refuse!("cannot read {folder}/{name}: {error}"),
+        };
+        if !file.metadata()?.is_file() {
+            refuse!("{folder}/{name} is not a regular file");
+        }
+        let mut bytes = Vec::new();
+        file.take(limit as u64 + 1).read_to_end(&mut bytes).with_context(|| format!("cannot read {folder}/{name}"))?;
+        if bytes.len() > limit {
+            refuse!("{folder}/{name} is larger than the limit of {} KiB", limit >> 10);
+        }
+        Ok(Some(bytes))
+    }
+
+    /// Removes a file, if there is one.
+    pub(crate) fn remove(&self, folder: &str, name: &str) -> Result<()> {
+        match self.dir.remove_file(Path::new(folder).join(name)) {
+            Err(error) if error.kind() != ErrorKind::NotFound => {
+                Err(error).with_context(|| format!("cannot remove {folder}/{name}"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The sorted names in a folder, without subfolders and hidden files. A missing folder is empty.
+    pub(crate) fn names(&self, folder: &str) -> Result<Vec<String>> {
+        let entries = match self.dir.read_dir(folder) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
+            entries => entries.with_context(|| format!("cannot list {}", self.root.join(folder).display()))?,
+        };
+        let files = entries.flatten().filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_dir()));
+        let mut names: Vec<String> = files
+            .filter_map(|entry| entry.file_name().into_string().ok())
+            .filter(|name| !name.starts_with('.'))
+            .collect();
+        names.sort();
+        Ok(names)
+    }
+
+    /// The text of a file in `os/`, or `None` if there is none.
+    pub(crate) fn read(&self, name: &str) -> Result<Option<String>> {
+        self.read_text("os", name)
+    }
+
+    /// The user's reference of that name, else the built-in one, else a header of the support library.
+    pub(crate) fn read_reference(&self, name: &str) -> Result<Option<String>> {
+        let built_in =
+            || REFERENCES.get_file(name).or(RUNTIME.get_file(name)).map(|file| text::decode(file.contents()));
+        Ok(self.read_text("os/references", name)?.or_else(built_in))
+    }
+
+    /// The example kernels, built-in and the user's.
+    pub(crate) fn reference_names(&self) -> Result<Vec<String>> {
+        let mut names = self.names("os/references")?;
+        names.extend(REFERENCES.files().map(|file| file.path().display().to_string()));
+        names.retain(|name| SourceName::parse(name).is_ok());
+        names.sort();
+        names.dedup();
+        Ok(names)
+    }
+
+    fn read_text(&self, folder: &str, name: &str) -> Result<Option<String>> {
+        name::check_flat(name)?;
+        let text = self.get(folder, name, MAX_SOURCE_BYTES)?.map(|bytes| text::decode(&bytes));
+        if text.as_ref().is_some_and(|text| text.contains('\0')) {
+            refuse!("{folder}/{name} is not a text file");
+        }
+        Ok(text)
+    }
+
+    /// Whether `os/` holds a file of this name that is not as this program last wrote it.
+    pub(crate) fn is_users(&self, name: &str) -> Result<bool> {
+        let Some(bytes) = self.get("os", name, MAX_SOURCE_BYTES)? else { return Ok(false) };
+        let written = self.get(&format!("{STATE}/written"), name, 64)?;
+        Ok(written != Some(text::fingerprint([bytes]).into_bytes()))
+    }
+
+    /// Writes a source for the model. Returns where the user's version was kept, if one was replaced.
+    pub(crate) fn write(&self, name: &SourceName, content: &str) -> Result<Option<String>> {
+        if content.len() > MAX_SOURCE_BYTES {
+            refuse!("{name} would be {} KiB; the limit is {} KiB a file", content.len() >> 10, MAX_SOURCE_BYTES >> 10);
+        }
+        if content.contains('\0') {
+            refuse!("{name} would hold a NUL byte; write it as \\0 in C");
+        }
+        let names = self.source_names()?;
+        if names.len() >= MAX_SOURCE_FILES && names.iter().all(|known| known != name.as_str()) {
+            refuse!("os/ already holds {MAX_SOURCE_FILES} sources, which is the limit; reuse a file");
+        }
+        self.replace_source(name.as_str(), content.as_bytes())
+    }
+
+    /// Replaces a file of `os/`, keeping the user's version first. Returns where that was kept.
+    fn replace_source(&self, name: &str, bytes: &[u8]) -> Result<Option<String>> {
+        let kept = self.keep_original(name)?;
+        self.put("os", name, bytes)?;
+        self.put(&format!("{STATE}/written"), name, text::fingerprint([bytes]).as_bytes())?;
+        Ok(kept)
+    }
+
+    fn keep_original(&self, name: &str) -> Result<Option<String>> {
+        if !self.is_users(name)? {
+            return Ok(None);
+        }
+        let bytes = self.get("os", name, MAX_SOURCE_BYTES)?.unwrap_or_default();
+        let folder = format!("{STATE}/originals");
+        let mut copy = name.to_owned();
+        for number in 2.. {
+            match self.get(&folder, &copy, MAX_SOURCE_BYTES)? {
+                Some(earlier) if earlier != bytes => copy = format!("{name}.{number}"),
+                _ => break,
+            }
+        }
+        self.put(&folder, &copy, &bytes)?;
+        self.folder(&folder)?.open(&copy)?.sync_all()?;
+        Ok(Some(format!("{folder}/{copy}")))
+    }
+}
+
+fn write_atomically(dir: &Dir, name: &str, bytes: &[u8]) -> io::Result<()> {
+    let temporary = format!(".{name}.{}.tmp", std::process::id());
+    let _ = dir.remove_file(&temporary);
+    let written = dir.open_with(&temporary, OpenOptions::new().write(true).create_new(true)).and_then(|mut file| {
+        file.set_permissions(Permissions::from_mode(0o644))?;
+        file.write_all(bytes)?;
+        dir.rename(&temporary, dir, name)
+    });
+    written.inspect_err(|_| _ = dir.remove_file(&temporary))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::os::unix::fs::{PermissionsExt, symlink};
+
+    pub(super) fn workspace() -> (tempfile::TempDir, Workspace) {
+        let folder = tempfile::tempdir().unwrap();
+        let workspace = Workspace::open(folder.path()).unwrap();
+        (folder, workspace)
+    }
+
+    #[test]
+    fn a_file_of_the_users_is_kept_each_time_it_would_be_lost() {
+        let (folder, workspace) = workspace();
+        let name = SourceName::parse("kernel.c").unwrap();
+        workspace.put("os", "kernel.c", b"mine").unwrap();
+        assert_eq!(workspace.write(&name, "one").unwrap().as_deref(), Some(".maraging/originals/kernel.c"));
+        assert_eq!(workspace.write(&name, "two").unwrap(), None);
+        workspace.put("os", "kernel.c", b"edited").unwrap();
+        let second = workspace.write(&name, "three").unwrap().unwrap();
+        assert_eq!(std::fs::read(folder.path().join(".maraging/originals/kernel.c")).unwrap(), b"mine");
+        assert_eq!(std::fs::read(folder.path().join(second)).unwrap(), b"edited");
+        let mode = |path| std::fs::metadata(folder.path().join(path)).unwrap().permissions().mode() & 0o777;
+        assert_eq!((mode("os"), mode("os/kernel.c")), (0o755, 0o644));
+    }
+
+    #[test]
+    fn links_that_leave_os_are_neither_read_nor_written() {
+        let (folder, workspace) = workspace();
+        let secret = folder.path().join(".env");
+        std::fs::write(&secret, "canary").unwrap();
+        workspace.folder("os").unwrap();
+        symlink("../.env", folder.path().join("os/relative.h")).unwrap();
+        symlink(&secret, folder.path().join("os/absolute.h")).unwrap();
+        for name in ["relative.h", "absolute.h"] {
+            assert!(workspace.read(name).unwrap_err().to_string().contains("leads outside"));
+            assert!(workspace.write(&SourceName::parse(name).unwrap(), "x").is_err());
+        }
+        assert!(workspace.sources().unwrap().texts.is_empty());
+        assert_eq!(std::fs::read(secret).unwrap(), b"canary");
+    }
+
+    #[test]
+    fn a_folder_that_is_a_link_is_not_followed_out() {
+        let ((folder, workspace), outside) = (workspace(), tempfile::tempdir().unwrap());
+        symlink(outside.path(), folder.path().join("os")).unwrap();
+        assert!(workspace.write(&SourceName::parse("a.c").unwrap(), "x").is_err());
+        assert_eq!(outside.path().read_dir().unwrap().count(), 0);
+    }
+}

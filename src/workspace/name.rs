@@ -1,0 +1,91 @@
+//! File names that are safe to join to a folder and to pass to a tool.
+
+use std::fmt;
+
+use anyhow::Result;
+
+use crate::error::refuse;
+use crate::text;
+
+const MAX_NAME_BYTES: usize = 100;
+
+/// A flat `.c` or `.h` name: the only kind of file that the model writes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct SourceName(String);
+
+impl SourceName {
+    pub(crate) fn parse(name: &str) -> Result<Self> {
+        check_flat(name)?;
+        if !name.ends_with(".c") && !name.ends_with(".h") {
+            refuse!("`{name}`: only .c and .h files can be written; put assembly in __asm__(...) blocks");
+        }
+        Ok(Self(name.to_owned()))
+    }
+
+    pub(crate) fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for SourceName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// Accepts a name that is no path, no option and no response file.
+pub(super) fn check_flat(name: &str) -> Result<()> {
+    let problem = if name.is_empty() {
+        "is empty"
+    } else if name.len() > MAX_NAME_BYTES {
+        "is too long"
+    } else if name.contains(['/', '\\']) || name.contains("..") {
+        "is a path"
+    } else if !name.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_') {
+        "must start with a letter, a digit or `_`"
+    } else if !name.chars().all(|c| c.is_ascii_alphanumeric() || "_-.+".contains(c)) {
+        "may hold only letters, digits and `_-.+`"
+    } else {
+        return Ok(());
+    };
+    refuse!("the file name `{}` {problem}; give a flat name such as kernel.c", text::one_line(name, 40))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+    use std::path::{Component, Path};
+
+    #[test]
+    fn paths_options_and_other_kinds_are_refused() {
+        for name in [
+            "",
+            "../a.c",
+            "/a.c",
+            "a/b.c",
+            "a\\b.c",
+            "-v.c",
+            "@o.c",
+            ".c",
+            "a.s",
+            "a.c\n",
+            "a b.c",
+            &"a.c".repeat(2000),
+        ] {
+            assert!(SourceName::parse(name).is_err(), "{name}");
+        }
+        assert!(SourceName::parse("ps2_mouse-2.h").is_ok());
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+        #[test]
+        fn an_accepted_name_is_one_plain_component(name in "([a-z]{1,3}|[-@./\\\\ ~]|\\PC){0,4}\\.[ch]") {
+            if SourceName::parse(&name).is_ok() {
+                prop_assert!(matches!(Path::new(&name).components().collect::<Vec<_>>()[..], [Component::Normal(_)]));
+                prop_assert!(!name.starts_with(['-', '@', '.']));
+            }
+        }
+    }
+}

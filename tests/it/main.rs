@@ -1,0 +1,13 @@
+//! Tests of the real binary, with real gcc and QEMU. One binary, to keep the build quick.
+#![allow(dead_code)]
+
+mod agent;
+mod bench;
+mod guards;
+mod machine;
+mod model_server;
+mod server;
+mod support;
+mod tools;
+mod views;
+mod virtualbox;
