@@ -1,10 +1,146 @@
-//! The view for people.
-use crate::{event::Sink, verify::Observation, workspace::Workspace};
+//! The view for people: a run as it happens, and the result of `try`.
+
+mod console;
+mod fields;
+mod observation;
+mod progress;
+mod screen;
+
+use std::time::Instant;
+
+use anstyle::Style;
+use anyhow::Result;
+
+use crate::event::{Event, Sink, Summary};
+use crate::report::figures::{basis, counted, diff_size, duration, tokens};
+use crate::text;
+use crate::verify::Observation;
+use crate::workspace::Workspace;
+use console::{BAD, BOLD, Console, DIM, GOOD, Line, PLAIN, WARNING};
+use fields::Fields;
+use progress::Wait;
+
+pub(super) use fields::shown_path;
+
+/// What belongs to a step is indented, so no text of the model's can pass for the verdict.
+const STEP_INDENT: usize = 2;
+/// In characters. The report has the whole text.
+const LONGEST_REMARK: usize = 160;
+const LONGEST_REASON: usize = 400;
+const LONGEST_ANSWER: usize = 2000;
+
 /// Shows a run's events, on stderr when stdout belongs to JSON.
 pub(super) fn sink(workspace: &Workspace, to_stderr: bool) -> Box<dyn Sink> {
-    todo!()
+    Box::new(Terminal::new(workspace, Console::open(to_stderr)))
 }
+
 /// The whole result of `try`.
 pub(super) fn show_observation(workspace: &Workspace, observation: &Observation, to_stderr: bool) {
-    eprintln!("{}", observation.brief())
+    observation::show_in_full(&mut Console::open(to_stderr), workspace, observation);
+}
+
+struct Terminal {
+    workspace: Workspace,
+    console: Console,
+    wait: Option<Wait>,
+    drawn_screen: Vec<Line>,
+}
+
+impl Sink for Terminal {
+    fn record(&mut self, event: &Event) -> Result<()> {
+        let wait = self.wait.take();
+        match event {
+            Event::Progress(progress) => {
+                let now = Instant::now();
+                self.wait.insert(wait.unwrap_or(Wait::new(now))).show(&mut self.console, progress, now);
+            }
+            Event::Started { run, goal, checks, model, machine, tools, sandbox, resumed, .. } => {
+                self.drawn_screen.clear();
+                let mut fields = Fields { console: &mut self.console, indent: 0 };
+                fields.text("Goal", BOLD, &text::clip(goal, LONGEST_ANSWER));
+                fields.lines("Checks", checks.iter().map(|step| Line::new(PLAIN, step.to_string())));
+                fields.text("Model", PLAIN, &format!("{model}, {tools} tools"));
+                fields.text("Machine", PLAIN, &format!("{machine}, sandbox {sandbox}"));
+                fields.text("Run", PLAIN, &format!("{run}{}", if *resumed { ", resumed" } else { "" }));
+            }
+            Event::Notice { warning: true, text } => self.paragraph(0, WARNING, &format!("warning: {text}")),
+            Event::Notice { warning: false, text } => self.paragraph(0, DIM, &format!("note: {text}")),
+            Event::Replied { iteration, text, usage, ms, .. } => {
+                self.console.print(Line::default());
+                let cost = format!("  {}, {}", duration(*ms), tokens(*usage));
+                self.console.print(Line::new(BOLD, format!("Step {iteration}")).and(DIM, cost));
+                let prose = text.split("```").next().unwrap_or_default();
+                self.paragraph(STEP_INDENT, DIM, &text::one_line(prose, LONGEST_REMARK));
+            }
+            Event::Action { tool, subject, why, .. } => self.show_action(tool, subject, why),
+            Event::FileChanged { file, diff, .. } => {
+                self.paragraph(STEP_INDENT, DIM, &format!("{file} {}", diff_size(diff)));
+            }
+            Event::Checkpoint { .. } => {}
+            Event::Observed { observation } => {
+                let fields = Fields { console: &mut self.console, indent: STEP_INDENT };
+                observation::show_in_step(fields, &self.workspace, observation, &mut self.drawn_screen);
+            }
+            Event::Refused { tool, reason } => {
+                let refusal = text::one_line(&format!("{tool} refused: {reason}"), LONGEST_REASON);
+                self.paragraph(STEP_INDENT, WARNING, &refusal);
+            }
+            Event::Finished(summary) => self.show_summary(summary),
+        }
+        Ok(())
+    }
+}
+
+impl Terminal {
+    fn new(workspace: &Workspace, console: Console) -> Self {
+        Self { workspace: workspace.clone(), console, wait: None, drawn_screen: Vec::new() }
+    }
+
+    fn paragraph(&mut self, indent: usize, style: Style, text: &str) {
+        let room = self.console.room(indent.max(STEP_INDENT));
+        for (number, line) in text.lines().flat_map(|line| fields::wrap(line, room)).enumerate() {
+            let indent = if number == 0 { indent } else { STEP_INDENT };
+            self.console.print(Line::new(PLAIN, " ".repeat(indent)).and(style, line));
+        }
+    }
+
+    fn show_action(&mut self, tool: &str, subject: &str, why: &str) {
+        let mut room = self.console.room(STEP_INDENT).min(LONGEST_REMARK);
+        let mut line = Line::new(PLAIN, " ".repeat(STEP_INDENT));
+        for (style, gap, part) in [(BOLD, "", tool), (PLAIN, " ", subject), (DIM, "  ", why)] {
+            if !part.trim().is_empty() && room > gap.len() + 1 {
+                let part = format!("{gap}{}", text::one_line(part, room - gap.len()));
+                room -= part.chars().count();
+                line = line.and(style, part);
+            }
+        }
+        self.console.print(line);
+    }
+
+    fn show_summary(&mut self, summary: &Summary) {
+        self.console.print(Line::default());
+        let (style, verdict) = if summary.met { (GOOD, "Proved") } else { (BAD, "Not proved") };
+        self.console.print(Line::new(style.bold(), verdict));
+        let path = |path: &Option<String>| path.as_ref().map(|path| shown_path(&self.workspace, path));
+        let mut fields = Fields { console: &mut self.console, indent: 0 };
+        fields.text("Rests on", PLAIN, summary.proof.filter(|_| summary.met).map_or("", basis));
+        fields.text("Because", PLAIN, &text::clip(&summary.reason, LONGEST_ANSWER));
+        fields.text("Answer", PLAIN, &text::clip(&summary.answer, LONGEST_ANSWER));
+        let trips = counted(summary.iterations.into(), "round trip");
+        let time = duration((summary.seconds * 1000.0) as u64);
+        fields.text("Took", PLAIN, &format!("{trips}, {time}, {}", tokens(summary.usage)));
+        fields.verbatim("ISO", path(&summary.iso));
+        fields.verbatim("Screenshot", path(&summary.screenshot));
+        fields.verbatim("Report", path(&summary.report));
+        let resumable = !summary.met && !summary.run.is_empty();
+        fields.verbatim("To go on", resumable.then(|| resume_command(&self.workspace, &summary.run)));
+    }
+}
+
+fn resume_command(workspace: &Workspace, run: &str) -> String {
+    if std::env::current_dir().is_ok_and(|here| here == workspace.root()) {
+        return format!("maraging-loop resume {run}");
+    }
+    let folder = workspace.root().display().to_string().replace('\'', r"'\''");
+    format!("maraging-loop -C '{folder}' resume {run}")
 }

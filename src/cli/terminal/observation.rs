@@ -1,0 +1,126 @@
+//! An observation for people: what happened and why first, then the evidence.
+
+use super::console::{BAD, Console, DIM, GOOD, Line, PLAIN, WARNING};
+use super::fields::{Fields, shown_path};
+use super::screen;
+use crate::report::figures::{counted, duration};
+use crate::text;
+use crate::verify::observation::{Diagnostic, Location, Severity};
+use crate::verify::{Boot, Observation, Outcome};
+use crate::workspace::Workspace;
+
+/// The most lines of one kind, in a run and for `try`.
+const LINES_IN_A_STEP: usize = 4;
+const LINES_IN_FULL: usize = 200;
+const LONGEST_LINE: usize = 400;
+
+/// Everything, for `try`.
+pub(super) fn show_in_full(console: &mut Console, workspace: &Workspace, observation: &Observation) {
+    console.print(headline(observation));
+    let mut fields = Fields { console, indent: 0 };
+    fields.text("Diagnosis", PLAIN, &observation.diagnosis);
+    let exception = observation.exception_detail.as_ref().or(observation.exception.as_ref());
+    fields.text("Exception", PLAIN, exception.map_or("", String::as_str));
+    if !observation.is_sound() || !observation.diagnosis.is_empty() || observation.outcome == Outcome::Running {
+        fields.lines("Location", observation.location.iter().flat_map(place));
+        fields.lines("Called from", observation.backtrace.iter().flat_map(place));
+    }
+    fields.lines("Build", observation.diagnostics.iter().flat_map(diagnostic));
+    for line in draw_screen(fields.console, workspace, observation, 0) {
+        fields.console.print(line);
+    }
+    show_outputs(&mut fields, observation, LINES_IN_FULL);
+    fields.verbatim("Screenshot", observation.screenshot.as_ref().map(|path| shown_path(workspace, path)));
+    fields.verbatim("Capture", observation.pcap.as_ref().map(|path| shown_path(workspace, path)));
+    fields.text("Time", DIM, &timings(observation));
+}
+
+/// The gist, in a run. `drawn` is the screen as it was last drawn.
+pub(super) fn show_in_step(
+    mut fields: Fields<'_>,
+    workspace: &Workspace,
+    observation: &Observation,
+    drawn: &mut Vec<Line>,
+) {
+    let margin = Line::new(PLAIN, " ".repeat(fields.indent));
+    fields.console.print(margin.clone().join(headline(observation)));
+    fields.text("Diagnosis", PLAIN, &observation.diagnosis);
+    let mut diagnostics: Vec<_> = observation.diagnostics.iter().collect();
+    diagnostics.sort_by_key(|diagnostic| diagnostic.severity != Severity::Error);
+    let left_out = diagnostics.len().saturating_sub(LINES_IN_A_STEP);
+    let first = diagnostics.into_iter().take(LINES_IN_A_STEP).flat_map(|each| diagnostic(each).take(1));
+    fields.lines("Build", first.chain((left_out > 0).then(|| Line::new(DIM, format!("and {left_out} more")))));
+    let screen = draw_screen(fields.console, workspace, observation, fields.indent);
+    if !screen.is_empty() && screen != *drawn {
+        screen.iter().for_each(|line| fields.console.print(margin.clone().join(line.clone())));
+        *drawn = screen;
+    }
+    show_outputs(&mut fields, observation, LINES_IN_A_STEP);
+}
+
+fn headline(observation: &Observation) -> Line {
+    let style = match (observation.passed(), observation.diagnosis.is_empty()) {
+        (false, _) => BAD,
+        (true, false) => WARNING,
+        (true, true) => GOOD,
+    };
+    Line::new(style.bold(), observation.headline())
+}
+
+fn draw_screen(console: &Console, workspace: &Workspace, observation: &Observation, indent: usize) -> Vec<Line> {
+    let png = || workspace.screenshot(observation.screenshot.as_ref()?).ok()?;
+    let draw = |shown| screen::draw(shown, png, console.colors, console.room(indent));
+    observation.screen.as_ref().map(draw).unwrap_or_default()
+}
+
+fn show_outputs(fields: &mut Fields<'_>, observation: &Observation, most: usize) {
+    fields.lines("Serial", last_lines(&observation.serial, most));
+    fields.lines("Port 0xE9", last_lines(&observation.debug_output, most));
+    fields.lines("Packets", last_lines(&observation.packets.join("\n"), most));
+    let checks = observation.checks.iter().flat_map(|check| {
+        let verdict = if check.passed { Line::new(GOOD, "passed ") } else { Line::new(BAD, "FAILED ") };
+        let detail = check.detail.lines().filter(|_| !check.passed).take(most);
+        [verdict.and(PLAIN, &check.step)].into_iter().chain(detail.map(|line| Line::new(PLAIN, format!("  {line}"))))
+    });
+    fields.lines("Checks", checks);
+}
+
+fn last_lines(output: &str, most: usize) -> impl Iterator<Item = Line> {
+    let lines = output.trim_end().lines();
+    let left_out = lines.clone().count().saturating_sub(most);
+    let note = (left_out > 0).then(|| Line::new(DIM, format!("… {}", counted(left_out as u64, "earlier line"))));
+    note.into_iter().chain(lines.skip(left_out).map(|line| Line::new(PLAIN, text::clip(line, LONGEST_LINE))))
+}
+
+fn place(location: &Location) -> impl Iterator<Item = Line> {
+    [Line::new(PLAIN, location.to_string())].into_iter().chain(source_line(location.line, location.source.as_deref()))
+}
+
+fn diagnostic(diagnostic: &Diagnostic) -> impl Iterator<Item = Line> {
+    let place = match (&diagnostic.file, diagnostic.line) {
+        (Some(file), Some(line)) => format!("{file}:{line}: "),
+        (Some(file), None) => format!("{file}: "),
+        (None, _) => String::new(),
+    };
+    let (style, severity) = match diagnostic.severity {
+        Severity::Error => (BAD, "error: "),
+        Severity::Warning => (WARNING, "warning: "),
+    };
+    let message = Line::new(PLAIN, place).and(style, severity).and(PLAIN, &diagnostic.message);
+    [message].into_iter().chain(source_line(diagnostic.line, diagnostic.source.as_deref()))
+}
+
+fn source_line(number: Option<u32>, source: Option<&str>) -> Option<Line> {
+    let number = number.map(|number| number.to_string()).unwrap_or_default();
+    Some(Line::new(DIM, format!("{number:>4} | ")).and(PLAIN, text::clip(source?.trim(), LONGEST_LINE)))
+}
+
+fn timings(observation: &Observation) -> String {
+    let timings = observation.timings_ms;
+    let boot = match observation.boot {
+        Some(Boot::Direct) => format!(", direct boot {}", duration(timings.boot)),
+        Some(Boot::Iso) => format!(", boot through GRUB {}", duration(timings.boot)),
+        None => String::new(),
+    };
+    format!("{} (build {}{boot})", duration(timings.total), duration(timings.build))
+}

@@ -1,0 +1,69 @@
+//! Counts, times and proofs in words, the same on the page and in the terminal.
+
+use crate::event::Proof;
+use crate::llm::Usage;
+
+/// As in `12,345`.
+pub(crate) fn grouped(number: u64) -> String {
+    match number {
+        0..1000 => number.to_string(),
+        _ => format!("{},{:03}", grouped(number / 1000), number % 1000),
+    }
+}
+
+/// As in `1 line` or `2 lines`.
+pub(crate) fn counted(number: u64, noun: &str) -> String {
+    format!("{} {noun}{}", grouped(number), if number == 1 { "" } else { "s" })
+}
+
+pub(crate) fn duration(ms: u64) -> String {
+    let seconds = ms / 1000;
+    match seconds {
+        0 => format!("{ms} ms"),
+        1..60 => format!("{seconds}.{} s", ms % 1000 / 100),
+        60..3600 => format!("{} min {} s", seconds / 60, seconds % 60),
+        _ => format!("{} h {} min", seconds / 3600, seconds % 3600 / 60),
+    }
+}
+
+/// As in `1,200 tokens in (1,100 cached), 80 out`.
+pub(crate) fn tokens(usage: Usage) -> String {
+    let cached = match usage.cached_tokens {
+        0 => String::new(),
+        cached => format!(" ({} cached)", grouped(cached)),
+    };
+    format!("{} in{cached}, {} out", counted(usage.prompt_tokens, "token"), grouped(usage.completion_tokens))
+}
+
+/// What a verdict rests on.
+pub(crate) fn basis(proof: Proof) -> &'static str {
+    match proof {
+        Proof::Checks => "your checks",
+        Proof::Claims => "the model's own claims, checked against the kernel",
+        Proof::Vision => "a model's look at the picture",
+        Proof::Boots => "only that the kernel boots and produces output",
+    }
+}
+
+/// The lines that a unified diff adds and removes, as in `+12 -3`.
+pub(crate) fn diff_size(diff: &str) -> String {
+    let count = |sign| diff_body(diff).filter(|line| line.starts_with(sign)).count();
+    format!("+{} -{}", count('+'), count('-'))
+}
+
+/// A unified diff without the names of its files.
+pub(crate) fn diff_body(diff: &str) -> impl Iterator<Item = &str> {
+    diff.lines().skip_while(|line| line.starts_with("--- ") || line.starts_with("+++ "))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn figures_read_as_a_person_would_write_them() {
+        assert_eq!([0, 999, 1000, 1_002_003].map(grouped), ["0", "999", "1,000", "1,002,003"]);
+        assert_eq!([999, 59_999, 60_000, 30_000_000].map(duration), ["999 ms", "59.9 s", "1 min 0 s", "8 h 20 min"]);
+        assert_eq!(diff_size("--- a\n+++ b\n@@ -1 +1,2 @@\n--- i;\n+++ i;\n+j;\n k;\n"), "+2 -1");
+    }
+}
