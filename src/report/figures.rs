@@ -26,6 +26,11 @@ pub(crate) fn duration(ms: u64) -> String {
     }
 }
 
+/// As in `2030-01-31 18:00`.
+pub(crate) fn local_time(time: jiff::Timestamp) -> String {
+    time.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%Y-%m-%d %H:%M").to_string()
+}
+
 /// As in `1,200 tokens in (1,100 cached), 80 out`.
 pub(crate) fn tokens(usage: Usage) -> String {
     let cached = match usage.cached_tokens {
