@@ -1,0 +1,108 @@
+//! The local copy of OSV's records, and the only code that asks OSV.
+
+use std::collections::BTreeMap;
+use std::io::{ErrorKind, Write};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::installed::{self, Owners};
+use super::record::Record;
+use crate::{config, net, text};
+
+const VERSION: u32 = 1;
+/// OSV cuts a page short after 20 s.
+const PAGE_LIMIT: Duration = Duration::from_secs(120);
+const MAX_PAGES: usize = 200;
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Cache {
+    version: u32,
+    pub(super) updated: Timestamp,
+    pub(super) ecosystem: String,
+    pub(super) owners: Owners,
+    /// By source package, for all its versions, so that an upgrade needs no new pull.
+    pub(super) records: BTreeMap<String, Vec<Record>>,
+}
+
+pub(super) fn path() -> Option<PathBuf> {
+    Some(config::user_cache_dir()?.join("audit.json"))
+}
+
+impl Cache {
+    pub(super) fn load() -> Result<Option<Self>> {
+        #[derive(Deserialize)]
+        struct Stored {
+            version: u32,
+        }
+        let Some(path) = path() else { return Ok(None) };
+        let bytes = match std::fs::read(&path) {
+            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => return Ok(None),
+            read => read.with_context(|| format!("cannot read {}", path.display()))?,
+        };
+        let problem = match serde_json::from_slice::<Self>(&bytes) {
+            Ok(cache) if cache.version == VERSION => return Ok(Some(cache)),
+            _ if serde_json::from_slice(&bytes).is_ok_and(|stored: Stored| stored.version > VERSION) => {
+                "was written by a newer maraging-loop"
+            }
+            _ => "is damaged",
+        };
+        bail!("{} {problem}. `maraging-loop audit --update` replaces it.", path.display())
+    }
+
+    /// Pulls the records of the installed toolchain. The old cache stays unless all of them arrive.
+    pub(super) fn update(osv_url: &str) -> Result<()> {
+        let path = path().context("there is no folder for the audit's cache. Set HOME or XDG_CACHE_HOME.")?;
+        let ecosystem = installed::ecosystem()?;
+        let owners = installed::owners(&Owners::new())?;
+        let mut records = BTreeMap::new();
+        for source in installed::sources(&owners)?.into_values() {
+            if !records.contains_key(&source.name) {
+                let pulled = pull(osv_url, &ecosystem, &source.name)
+                    .with_context(|| format!("the cache is unchanged, as OSV gave no records for {}", source.name))?;
+                records.insert(source.name, pulled);
+            }
+        }
+        let bytes =
+            serde_json::to_vec(&Self { version: VERSION, updated: Timestamp::now(), ecosystem, owners, records })?;
+        let save = || -> Result<_> {
+            let folder = path.with_file_name("");
+            std::fs::create_dir_all(&folder)?;
+            let mut file = tempfile::NamedTempFile::new_in(folder)?;
+            file.write_all(&bytes)?;
+            Ok(file.persist(&path)?)
+        };
+        save().map(drop).with_context(|| format!("cannot write {}", path.display()))
+    }
+}
+
+fn pull(osv_url: &str, ecosystem: &str, package: &str) -> Result<Vec<Record>> {
+    // No other field is allowed, so that some other service's answer is not taken for "no records".
+    #[derive(Default, Deserialize)]
+    #[serde(default, deny_unknown_fields)]
+    struct Page {
+        vulns: Vec<Record>,
+        next_page_token: String,
+    }
+    let url = format!("{}/v1/query", osv_url.trim_end_matches('/'));
+    let mut query = json!({"package": {"name": package, "ecosystem": ecosystem}});
+    let mut records = Vec::new();
+    for _ in 0..MAX_PAGES {
+        let response = net::fetch(&url, None, Some(&query), PAGE_LIMIT)?;
+        if response.status != 200 {
+            bail!("{url} answered {}: {}. Try again later.", response.status, text::one_line(&response.body, 200));
+        }
+        let page: Page = serde_json::from_str(&response.body)
+            .with_context(|| format!("{url} did not answer as OSV does; check `osv_url`"))?;
+        records.extend(page.vulns.into_iter().filter_map(|record| record.narrowed(ecosystem, package)));
+        if page.next_page_token.is_empty() {
+            return Ok(records);
+        }
+        query["page_token"] = page.next_page_token.into();
+    }
+    bail!("{url} sent more than {MAX_PAGES} pages; check `osv_url`")
+}
