@@ -1,11 +1,57 @@
-//! The only code that opens sockets.
-use anyhow::Result;
+//! The only code that opens HTTP connections: blocking calls that Ctrl-C ends at once.
+
+use std::fmt;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use reqwest::Url;
+use reqwest::header::{HeaderName, LOCATION, RETRY_AFTER};
+
+use crate::cancel;
+use crate::config::is_local_url;
+use crate::error::Interrupted;
+
+/// Covers the name look-up too, so that a missing server is reported within five seconds.
+const CONNECT_LIMIT: Duration = Duration::from_secs(4);
+const MAX_BODY_BYTES: usize = 64 << 20;
+
 pub(crate) struct Response {
     pub(crate) status: u16,
     pub(crate) retry_after: Option<Duration>,
+    /// Where a redirect points.
+    pub(crate) location: Option<String>,
     pub(crate) body: String,
 }
+
+/// Why an exchange did not end in an answer. Found by downcasting.
+#[derive(Debug)]
+pub(crate) enum Failure {
+    Unreachable(String),
+    Silent(Duration),
+    Broken(String),
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Unreachable(cause) => write!(f, "no connection: {cause}"),
+            Self::Silent(span) => write!(f, "no answer for {} s", span.as_secs_f64()),
+            Self::Broken(cause) => write!(f, "the connection broke: {cause}"),
+        }
+    }
+}
+
+impl std::error::Error for Failure {}
+
+impl From<reqwest::Error> for Failure {
+    /// Keeps only the root cause: the outer ones repeat the URL, which may hold a password.
+    fn from(error: reqwest::Error) -> Self {
+        let kind = if error.is_connect() { Self::Unreachable } else { Self::Broken };
+        kind(anyhow::Error::new(error.without_url()).root_cause().to_string())
+    }
+}
+
 /// One whole exchange: a GET, or a POST of `json`. No redirects, no proxy for a local URL, `Interrupted` on Ctrl-C.
 pub(crate) fn fetch(
     url: &str,
@@ -13,9 +59,148 @@ pub(crate) fn fetch(
     json: Option<&serde_json::Value>,
     limit: Duration,
 ) -> Result<Response> {
-    todo!()
+    Runtime::new()?.wait(limit, async { read_whole(send(url, bearer, json).await?).await })
 }
+
+/// An answer whose body is read as it comes. Dropping it closes the connection, which frees the server.
+pub(crate) struct Stream {
+    response: reqwest::Response,
+    silence: Duration,
+    runtime: Runtime,
+}
+
+impl Stream {
+    /// As `fetch`, but only a `silence` is too long, never the whole.
+    pub(crate) fn post(url: &str, bearer: Option<&str>, json: &serde_json::Value, silence: Duration) -> Result<Self> {
+        let runtime = Runtime::new()?;
+        Ok(Self { response: runtime.wait(silence, send(url, bearer, Some(json)))?, silence, runtime })
+    }
+
+    pub(crate) fn is_success(&self) -> bool {
+        self.response.status().is_success()
+    }
+
+    /// The next piece of the body, or `None` at its end.
+    pub(crate) fn chunk(&mut self) -> Result<Option<Vec<u8>>> {
+        self.runtime
+            .wait(self.silence, async { Ok(self.response.chunk().await.map_err(Failure::from)?.map(Vec::from)) })
+    }
+
+    pub(crate) fn whole(self) -> Result<Response> {
+        self.runtime.wait(self.silence, read_whole(self.response))
+    }
+}
+
 /// Waits, or gives `Interrupted` on Ctrl-C.
 pub(crate) fn pause(span: Duration) -> Result<()> {
-    todo!()
+    Runtime::new()?.wait(Duration::MAX, async {
+        tokio::time::sleep(span).await;
+        Ok(())
+    })
+}
+
+async fn send(url: &str, bearer: Option<&str>, json: Option<&serde_json::Value>) -> Result<reqwest::Response> {
+    let url = Url::parse(url).context("a URL starts with http:// or https:// and names a host")?;
+    let client = client_for(&url)?;
+    // A user name in the URL becomes the one Authorization header.
+    let bearer = bearer.filter(|_| url.username().is_empty() && url.password().is_none());
+    let mut request = match json {
+        Some(json) => client.post(url).json(json),
+        None => client.get(url),
+    };
+    if let Some(token) = bearer {
+        request = request.bearer_auth(token);
+    }
+    let Ok(request) = request.build() else {
+        bail!("the key or token holds a character that cannot be sent, such as a line break. Set it again.");
+    };
+    Ok(client.execute(request).await.map_err(Failure::from)?)
+}
+
+/// Each exchange has a client of its own, so none meets a connection that went stale in a pool.
+fn client_for(url: &Url) -> Result<reqwest::Client> {
+    #[expect(deprecated, reason = "ring has no post-quantum key exchange, but it builds with only a C compiler")]
+    let _already_installed = rustls::crypto::ring::default_provider().install_default();
+    let loopback = [SocketAddr::from((Ipv4Addr::LOCALHOST, 0)), SocketAddr::from((Ipv6Addr::LOCALHOST, 0))];
+    let mut builder = reqwest::Client::builder()
+        .user_agent(concat!("maraging-loop/", env!("CARGO_PKG_VERSION")))
+        .redirect(reqwest::redirect::Policy::none())
+        .connect_timeout(CONNECT_LIMIT)
+        .resolve_to_addrs("localhost", &loopback);
+    if is_local_url(url.as_str()) {
+        builder = builder.no_proxy();
+    }
+    if url.scheme() != "https" {
+        // The system's roots are slow to load, and a small container has none.
+        builder = builder.tls_certs_only([]);
+    }
+    builder.build().context("cannot set up TLS. On Debian or Ubuntu: sudo apt-get install ca-certificates")
+}
+
+async fn read_whole(mut response: reqwest::Response) -> Result<Response> {
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await.map_err(Failure::from)? {
+        body.extend_from_slice(&chunk);
+        if body.len() > MAX_BODY_BYTES {
+            bail!("the server's answer is longer than {} MB", MAX_BODY_BYTES >> 20);
+        }
+    }
+    let header = |name: HeaderName| response.headers().get(name)?.to_str().ok();
+    Ok(Response {
+        status: response.status().as_u16(),
+        retry_after: header(RETRY_AFTER).and_then(|value| retry_after(value, jiff::Timestamp::now())),
+        location: header(LOCATION).map(str::to_owned),
+        body: String::from_utf8_lossy(&body).into_owned(),
+    })
+}
+
+/// The header holds seconds or a date.
+fn retry_after(value: &str, now: jiff::Timestamp) -> Option<Duration> {
+    let until_date = || Some(jiff::fmt::rfc2822::parse(value).ok()?.timestamp().duration_since(now).as_secs_f64());
+    Duration::try_from_secs_f64(value.trim().parse().ok().or_else(until_date)?).ok()
+}
+
+/// Runs futures on the calling thread.
+struct Runtime(Option<tokio::runtime::Runtime>);
+
+impl Runtime {
+    fn new() -> Result<Self> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+        Ok(Self(Some(runtime.context("cannot set up networking")?)))
+    }
+
+    /// Runs `work` to its end, unless Ctrl-C or `limit` comes first.
+    fn wait<T>(&self, limit: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
+        self.0.as_ref().context("the network runtime has ended")?.block_on(async {
+            tokio::select! {
+                biased;
+                () = cancel::wait() => Err(Interrupted.into()),
+                done = tokio::time::timeout(limit, work) => done.map_err(|_| Failure::Silent(limit))?,
+            }
+        })
+    }
+}
+
+impl Drop for Runtime {
+    /// A plain drop would wait for a name look-up that hangs.
+    fn drop(&mut self) {
+        if let Some(runtime) = self.0.take() {
+            runtime.shutdown_background();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn retry_after_is_seconds_or_a_date() {
+        let now = "2026-01-01T12:00:00Z".parse().unwrap();
+        assert_eq!(retry_after("1.5", now), Some(Duration::from_millis(1500)));
+        assert_eq!(retry_after("Thu, 01 Jan 2026 12:00:30 GMT", now), Some(Duration::from_secs(30)));
+        for useless in ["", "-1", "NaN", "1e400", "soon", "Thu, 01 Jan 2026 11:00:00 GMT"] {
+            assert_eq!(retry_after(useless, now), None, "{useless}");
+        }
+    }
 }

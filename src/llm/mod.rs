@@ -1,10 +1,22 @@
 //! The client for llama-server and any OpenAI-compatible server.
-use anyhow::Result;
+
+mod calls;
+mod client;
+mod discovery;
+mod endpoint;
+mod fault;
+mod recover;
+mod request;
+mod retry;
+mod stream;
+
 use serde::{Deserialize, Serialize};
+
+pub(crate) use client::Client;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct ToolCall {
-    /// Never empty, and unique within its reply.
+    /// Never empty, and unique within its reply and the request that it answers.
     pub(crate) id: String,
     pub(crate) name: String,
     /// An object. Arguments that could not be read are `{}`, so that history stays valid, and set `problem`.
@@ -68,7 +80,7 @@ pub(crate) struct Usage {
     pub(crate) completion_tokens: u64,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Reply {
     pub(crate) text: String,
     pub(crate) reasoning: String,
@@ -104,35 +116,28 @@ pub(crate) enum Rejected {
     Tools,
     Image,
 }
+
 impl std::fmt::Display for Rejected {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        todo!()
+        f.write_str(match self {
+            Self::ContextOverflow { .. } => {
+                "the request does not fit the server's context. Give the server at least 8192 tokens \
+                 (llama-server: -c, Ollama: OLLAMA_CONTEXT_LENGTH), and pass the same number as --context-tokens"
+            }
+            Self::Tools => {
+                "the server does not take tool calls. Pass --tools guided, or start llama-server with --jinja"
+            }
+            Self::Image => "the server does not take pictures. Start llama-server with --mmproj, or pass --vision-url",
+        })
     }
 }
+
 impl std::error::Error for Rejected {}
 
-/// Cheap to clone.
-#[derive(Clone)]
-pub(crate) struct Client {}
-impl Client {
-    /// Finds the server and waits while it loads. Fails at once if nothing answers.
-    pub(crate) fn connect(
-        url: &str,
-        model: Option<&str>,
-        config: &crate::config::Config,
-        progress: &mut dyn FnMut(Progress),
-    ) -> Result<Self> {
-        todo!()
-    }
-    pub(crate) fn info(&self) -> &ServerInfo {
-        todo!()
-    }
-    /// Blocks, retries what may pass, and gives `Interrupted` at once on Ctrl-C.
-    pub(crate) fn complete(&self, request: &Request<'_>, progress: &mut dyn FnMut(Progress)) -> Result<Reply> {
-        todo!()
-    }
-}
 /// tiktoken's count, loaded on first use: about 30 MB, so only for servers that report no usage.
 pub(crate) fn estimate_tokens(text: &str) -> usize {
-    todo!()
+    // The tokenizer's cost grows faster than the length of an unbroken run, so it gets pieces.
+    const PIECE_BYTES: usize = 2048;
+    let count = |piece| tiktoken_rs::cl100k_base_singleton().count_ordinary(&String::from_utf8_lossy(piece));
+    text.as_bytes().chunks(PIECE_BYTES).map(count).sum()
 }

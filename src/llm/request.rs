@@ -1,0 +1,154 @@
+//! Writes a request in the dialect of one server.
+
+use base64::Engine;
+use serde_json::{Value, json};
+
+use super::{Message, Request, ToolCall};
+use crate::secrets::{redact, redact_json};
+
+/// What a request can do without, should a server refuse it by name.
+const OPTIONAL_FIELDS: [&str; 9] = [
+    "stream_options",
+    "return_progress",
+    "chat_template_kwargs",
+    "reasoning_content",
+    "response_format",
+    "temperature",
+    "max_tokens",
+    "max_completion_tokens",
+    "stream",
+];
+
+/// What has been learnt about the requests that a server takes.
+#[derive(Default)]
+pub(super) struct Dialect {
+    pub(super) is_llama: bool,
+    /// Its replies say `reasoning` for `reasoning_content`, so that is what it reads.
+    pub(super) says_reasoning: bool,
+    refused: Vec<&'static str>,
+}
+
+impl Dialect {
+    /// The same messages always give the same text, which is what lets the server reuse its prompt cache.
+    pub(super) fn body(&self, model: &str, request: &Request<'_>) -> Value {
+        let messages = request.messages.iter().map(|message| self.message(message));
+        let mut body = json!({"model": model});
+        body["messages"] = messages.collect();
+        if !request.tools.is_empty() {
+            body["tools"] = request.tools.iter().map(|tool| json!({"type": "function", "function": tool})).collect();
+        }
+        let format = |schema| json!({"type": "json_schema", "json_schema": {"name": "reply", "schema": schema}});
+        let optional = [
+            ("max_tokens", request.max_tokens.map(Value::from)),
+            ("max_completion_tokens", request.max_tokens.filter(|_| !self.takes("max_tokens")).map(Value::from)),
+            ("temperature", request.temperature.map(Value::from)),
+            ("response_format", request.json_schema.map(format)),
+            ("stream", Some(true.into())),
+            ("stream_options", self.takes("stream").then(|| json!({"include_usage": true}))),
+            ("return_progress", self.is_llama.then_some(true.into())),
+            ("chat_template_kwargs", request.no_thinking.then(|| json!({"enable_thinking": false}))),
+        ];
+        for (field, value) in optional {
+            if let Some(value) = value.filter(|_| self.takes(field)) {
+                body[field] = value;
+            }
+        }
+        body
+    }
+
+    /// Leaves out, from now on, the first optional field of `body` that `complaint` names. False if it names none.
+    pub(super) fn drop_field(&mut self, body: &Value, complaint: &str) -> bool {
+        let sent = |field: &str| {
+            let mut places = body["messages"].as_array().into_iter().flatten().chain([body]);
+            places.any(|place| place.get(field).is_some())
+        };
+        let mut words = complaint.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+        let named = words.find_map(|word| OPTIONAL_FIELDS.into_iter().find(|field| *field == word && sent(field)));
+        self.refused.extend(named);
+        named.is_some()
+    }
+
+    fn takes(&self, field: &str) -> bool {
+        !self.refused.contains(&field)
+    }
+
+    fn message(&self, message: &Message) -> Value {
+        match message {
+            Message::System { text } => json!({"role": "system", "content": redact(text)}),
+            Message::User { text } | Message::Picture { text, png: None, .. } => {
+                json!({"role": "user", "content": redact(text)})
+            }
+            Message::Picture { text, png: Some(png), .. } => {
+                let url = format!("data:image/png;base64,{}", base64::engine::general_purpose::STANDARD.encode(png));
+                json!({"role": "user", "content": [
+                    {"type": "text", "text": redact(text)},
+                    {"type": "image_url", "image_url": {"url": url}},
+                ]})
+            }
+            Message::Assistant { text, reasoning, calls } => {
+                let mut message = json!({"role": "assistant", "content": redact(text)});
+                if !reasoning.is_empty() && self.takes("reasoning_content") {
+                    let field = if self.says_reasoning { "reasoning" } else { "reasoning_content" };
+                    message[field] = redact(reasoning).into();
+                }
+                if !calls.is_empty() {
+                    message["tool_calls"] = calls.iter().map(past_call).collect();
+                }
+                message
+            }
+            Message::Tool { call_id, text } => {
+                json!({"role": "tool", "tool_call_id": call_id, "content": redact(text)})
+            }
+        }
+    }
+}
+
+/// Anything but the text of an object as `arguments` would make every later request fail.
+fn past_call(call: &ToolCall) -> Value {
+    let mut arguments = if call.arguments.is_object() { call.arguments.clone() } else { json!({}) };
+    redact_json(&mut arguments);
+    json!({"id": call.id, "type": "function", "function": {"name": call.name, "arguments": arguments.to_string()}})
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn history() -> Vec<Message> {
+        let call = ToolCall { id: "a".into(), name: "run".into(), arguments: "{".into(), problem: None };
+        vec![
+            Message::Assistant { text: String::new(), reasoning: "so".into(), calls: vec![call] },
+            Message::Tool { call_id: "a".into(), text: "saw xoxb-1234567890".into() },
+            Message::Picture { text: "look".into(), path: String::new(), png: Some([1, 2, 3].into()) },
+        ]
+    }
+
+    #[test]
+    fn history_goes_back_with_its_reasoning_and_without_secrets_or_broken_arguments() {
+        let body = Dialect::default().body("m", &Request { messages: &history(), ..Request::default() });
+        let call = json!({"id": "a", "type": "function", "function": {"name": "run", "arguments": "{}"}});
+        let picture = json!({"type": "image_url", "image_url": {"url": "data:image/png;base64,AQID"}});
+        let messages = json!([
+            {"role": "assistant", "content": "", "reasoning_content": "so", "tool_calls": [call]},
+            {"role": "tool", "tool_call_id": "a", "content": "saw [redacted]"},
+            {"role": "user", "content": [{"type": "text", "text": "look"}, picture]},
+        ]);
+        let options = json!({"include_usage": true});
+        assert_eq!(body, json!({"model": "m", "messages": messages, "stream": true, "stream_options": options}));
+    }
+
+    #[test]
+    fn each_optional_field_is_given_up_once_when_a_server_names_it() {
+        let (messages, schema) = (history(), json!({}));
+        let (max_tokens, temperature, json_schema) = (Some(9), Some(0.5), Some(&schema));
+        let request =
+            Request { messages: &messages, tools: &[], max_tokens, temperature, json_schema, no_thinking: true };
+        let mut dialect = Dialect { is_llama: true, ..Dialect::default() };
+        assert!(!dialect.drop_field(&dialect.body("m", &request), "upstream 'model' error"));
+        for field in OPTIONAL_FIELDS {
+            let complaint = format!("Unsupported parameter: '{field}'");
+            assert!(dialect.drop_field(&dialect.body("m", &request), &complaint), "{field}");
+            assert!(!dialect.drop_field(&dialect.body("m", &request), &complaint), "{field}");
+        }
+    }
+}
