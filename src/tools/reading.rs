@@ -1,0 +1,146 @@
+//! `read_file`: a page of a file, the lines that hold some text, or the list of files.
+
+use anyhow::Result;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::catalog::Tool;
+use super::{ToolResult, Toolbox};
+use crate::error::{refusal, refuse};
+use crate::text;
+use crate::workspace::RUNTIME;
+
+const REFERENCES: &str = "references/";
+const MATCHES_SHOWN: usize = 30;
+/// Room in a result for the line that says which page this is.
+const HEADING_CHARACTERS: usize = 200;
+
+/// Read a source, reference or support header from a line on, or search them. No arguments: list them.
+#[derive(Deserialize, JsonSchema)]
+pub(super) struct ReadFile {
+    filename: Option<String>,
+    line: Option<usize>,
+    search: Option<String>,
+}
+
+impl Tool for ReadFile {
+    fn run(self, toolbox: &mut Toolbox) -> Result<ToolResult> {
+        let given = |argument: Option<String>| argument.filter(|text| !text.is_empty());
+        let text = match (given(self.filename), given(self.search)) {
+            (Some(name), Some(wanted)) => search([(toolbox.file_text(&name)?, name)], &wanted),
+            (Some(name), None) => {
+                page(&name, &toolbox.file_text(&name)?, self.line.unwrap_or(1), toolbox.page_characters())?
+            }
+            (None, Some(wanted)) => {
+                let names = toolbox.readable_names()?.into_iter().flatten();
+                search(names.filter_map(|name| Some((toolbox.file_text(&name).ok()?, name))), &wanted)
+            }
+            (None, None) => {
+                let [sources, headers, references] = toolbox.readable_names()?.map(|names| list(&names));
+                format!("Sources: {sources}\nSupport headers: {headers}\nReferences: {references}")
+            }
+        };
+        Ok(ToolResult::plain(text))
+    }
+}
+
+impl Toolbox {
+    /// A file of `os/`, else a reference or support header. `references/NAME` skips `os/`.
+    pub(super) fn file_text(&self, name: &str) -> Result<String> {
+        if let Some(reference) = name.strip_prefix("os/").unwrap_or(name).strip_prefix(REFERENCES) {
+            return self.reference_text(reference);
+        }
+        match self.workspace.read(name)?.map_or_else(|| self.workspace.read_reference(name), |text| Ok(Some(text)))? {
+            Some(text) => Ok(text),
+            None => refuse!("{}", self.no_such_file(name)?),
+        }
+    }
+
+    pub(super) fn reference_text(&self, name: &str) -> Result<String> {
+        let known = list(&self.workspace.reference_names()?);
+        self.workspace
+            .read_reference(name)?
+            .ok_or_else(|| refusal!("there is no reference {name}. There are: {known}."))
+    }
+
+    pub(super) fn no_such_file(&self, name: &str) -> Result<String> {
+        Ok(format!("there is no {name}. Sources: {}.", list(&self.workspace.source_names()?)))
+    }
+
+    pub(super) fn page_characters(&self) -> usize {
+        self.result_characters.saturating_sub(HEADING_CHARACTERS).max(1)
+    }
+
+    /// Sources, support headers and references, each by a name that `file_text` takes.
+    fn readable_names(&self) -> Result<[Vec<String>; 3]> {
+        let sources = self.workspace.source_names()?;
+        let unshadowed = |name: String| if sources.contains(&name) { format!("{REFERENCES}{name}") } else { name };
+        let runtime = RUNTIME.files().map(|file| file.path().display().to_string());
+        let headers = runtime.filter(|name| name.ends_with(".h") && !sources.contains(name)).collect();
+        let references = self.workspace.reference_names()?.into_iter().map(unshadowed).collect();
+        Ok([sources, headers, references])
+    }
+}
+
+fn list(names: &[String]) -> String {
+    if names.is_empty() { "none".into() } else { names.join(" ") }
+}
+
+/// Whole lines, unnumbered, so that they can be quoted in an edit. A file that fits has no heading.
+fn page(name: &str, content: &str, first: usize, characters: usize) -> Result<String> {
+    let (first, total) = (first.max(1), content.lines().count());
+    if total == 0 {
+        return Ok(format!("{name} is empty."));
+    }
+    if first > total {
+        refuse!("{name} has only {total} lines");
+    }
+    let mut used = 0;
+    let lines = content.lines().skip(first - 1).take_while(|line| {
+        let is_first = used == 0;
+        used += line.chars().count() + 1;
+        is_first || used <= characters
+    });
+    let lines: Vec<&str> = lines.collect();
+    let last = first + lines.len() - 1;
+    let heading = match (first, last == total) {
+        (1, true) => String::new(),
+        (_, true) => format!("[lines {first}-{last} of {total}]\n"),
+        (_, false) => format!("[lines {first}-{last} of {total}; go on with line={}]\n", last + 1),
+    };
+    Ok(heading + &lines.join("\n"))
+}
+
+/// Plain text, in any letter case, in files given as content and name.
+fn search(files: impl IntoIterator<Item = (String, String)>, wanted: &str) -> String {
+    let lowered = wanted.to_lowercase();
+    let mut shown = Vec::new();
+    let mut total = 0;
+    for (content, name) in files {
+        for (index, line) in content.lines().enumerate().filter(|(_, line)| line.to_lowercase().contains(&lowered)) {
+            total += 1;
+            if total <= MATCHES_SHOWN {
+                shown.push(format!("{name}:{}: {}", index + 1, text::clip(line.trim(), 160)));
+            }
+        }
+    }
+    match total {
+        0 => format!("No line holds `{}`.", text::one_line(wanted, 80)),
+        1..=MATCHES_SHOWN => shown.join("\n"),
+        _ => format!("{}\n[{} more; name a file or a longer text]", shown.join("\n"), total - MATCHES_SHOWN),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pages_say_where_to_go_on() {
+        let page = |first, characters| page("k.c", "one\ntwo\nthree\n", first, characters);
+        assert_eq!(page(0, 100).unwrap(), "one\ntwo\nthree");
+        assert_eq!(page(1, 8).unwrap(), "[lines 1-2 of 3; go on with line=3]\none\ntwo");
+        assert_eq!(page(3, 1).unwrap(), "[lines 3-3 of 3]\nthree");
+        assert_eq!(page(4, 100).unwrap_err().to_string(), "k.c has only 3 lines");
+    }
+}
