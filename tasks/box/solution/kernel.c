@@ -1,0 +1,5 @@
+#include "vga.h"
+
+void kernel_main(void) {
+    vga_print("╔══════════╗\n║   MENU   ║\n╚══════════╝");
+}

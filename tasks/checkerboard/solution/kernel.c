@@ -1,0 +1,1 @@
+../../../os/references/vga_mode_13h.c

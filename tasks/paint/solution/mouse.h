@@ -1,0 +1,1 @@
+../../mouse-position/solution/mouse.h

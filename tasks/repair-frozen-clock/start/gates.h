@@ -1,0 +1,1 @@
+../../divide-error/solution/gates.h

@@ -1,0 +1,5 @@
+#include "serial.h"
+
+void kernel_main(void) {
+    serial_print("ready\nHELLO\n");
+}

@@ -1,0 +1,1 @@
+../../reverse-line/solution/lines.h

@@ -1,0 +1,1 @@
+../../answer-ping/solution/net.h
