@@ -1,8 +1,16 @@
 //! The record: everything that happens is an `Event`, and every output is a view of it.
-use crate::llm::{Progress, Usage};
-use crate::verify::{Observation, Step};
-use anyhow::Result;
+
+use std::borrow::Cow;
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::llm::{Progress, Usage};
+use crate::secrets;
+use crate::verify::{Observation, Step};
 
 /// What a verdict rests on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -92,12 +100,50 @@ pub(crate) trait Sink {
 
 /// Hands each event to every sink, with secrets redacted. Clones share the sinks.
 #[derive(Clone, Default)]
-pub(crate) struct Events(std::rc::Rc<std::cell::RefCell<Vec<Box<dyn Sink>>>>);
+pub(crate) struct Events(Rc<RefCell<Vec<Box<dyn Sink>>>>);
+
 impl Events {
     pub(crate) fn add(&self, sink: Box<dyn Sink>) {
         self.0.borrow_mut().push(sink);
     }
-    pub(crate) fn emit(&self, event: Event) -> Result<()> {
-        self.0.borrow_mut().iter_mut().try_for_each(|sink| sink.record(&event))
+
+    /// A sink that fails keeps the event from no other.
+    pub(crate) fn emit(&self, mut event: Event) -> Result<()> {
+        let mut value = serde_json::to_value(&event)?;
+        if redact_strings(&mut value) {
+            event = serde_json::from_value(value).context("the API key is a common word; choose a longer one")?;
+        }
+        let outcomes: Vec<_> = self.0.borrow_mut().iter_mut().map(|sink| sink.record(&event)).collect();
+        outcomes.into_iter().collect()
+    }
+
+    pub(crate) fn inform(&self, text: impl Into<String>) -> Result<()> {
+        self.emit(Event::Notice { warning: false, text: text.into() })
+    }
+
+    pub(crate) fn warn(&self, text: impl Into<String>) -> Result<()> {
+        self.emit(Event::Notice { warning: true, text: text.into() })
+    }
+}
+
+impl Sink for Events {
+    fn record(&mut self, event: &Event) -> Result<()> {
+        self.emit(event.clone())
+    }
+}
+
+/// Returns whether any string held a secret.
+pub(crate) fn redact_strings(value: &mut Value) -> bool {
+    match value {
+        Value::String(text) => match secrets::redact(text) {
+            Cow::Owned(clean) if clean != *text => {
+                *text = clean;
+                true
+            }
+            _ => false,
+        },
+        Value::Array(items) => items.iter_mut().map(redact_strings).filter(|&found| found).count() > 0,
+        Value::Object(fields) => fields.values_mut().map(redact_strings).filter(|&found| found).count() > 0,
+        _ => false,
     }
 }

@@ -1,6 +1,105 @@
-//! The `chat` command.
+//! The `chat` command: goal after goal, in one conversation.
+
+use std::io::IsTerminal;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use rustyline::error::ReadlineError;
+use rustyline::{Behavior, DefaultEditor};
+
+use super::Invocation;
+use super::goal::{Session, goal_of};
+use crate::error::Exit;
+use crate::workspace::{STATE, Workspace};
+use crate::{cancel, secrets, text};
+
+const PROMPT: &str = "goal> ";
+const HISTORY_FILE: &str = "chat-history";
+const HISTORY_HEADER: &str = "version 1";
+const HISTORY_LINES: usize = 100;
+const MAX_HISTORY_BYTES: usize = 1 << 20;
+/// How soon a signal is noticed at the prompt.
+const SIGNAL_POLL: Duration = Duration::from_millis(100);
+
 #[derive(clap::Args)]
 pub(super) struct Args {}
-pub(super) fn run(args: Args, invocation: &super::Invocation) -> anyhow::Result<crate::error::Exit> {
-    todo!()
+
+/// Exits as the last goal did.
+pub(super) fn run(_: Args, invocation: &Invocation) -> Result<Exit> {
+    let mut session = Session::begin(invocation)?;
+    let at_terminal = std::io::stdin().is_terminal();
+    let mut history = read_history(&invocation.workspace);
+    let mut exit = Exit::Proved;
+    if at_terminal {
+        super::complain("chat", "type a goal. Ctrl-C stops the work on it, and Ctrl-D leaves.");
+    }
+    while let Some(goal) = next_goal(&history, at_terminal)? {
+        history.push(goal.replace('\n', " "));
+        write_history(&invocation.workspace, &history)?;
+        exit = match session.pursue(|agent| agent.take(goal_of(goal, invocation))) {
+            Ok(exit) => exit,
+            // The summary has said what went wrong, and the person decides what comes next.
+            Err(error) if at_terminal => Exit::for_error(&error),
+            Err(error) => return Err(error),
+        };
+        if at_terminal {
+            cancel::reset();
+        }
+    }
+    Ok(exit)
+}
+
+/// Reads on another thread, so that a signal still ends the program while it waits.
+fn next_goal(history: &[String], at_terminal: bool) -> Result<Option<String>> {
+    let (sender, receiver) = mpsc::channel();
+    let history = history.to_vec();
+    std::thread::spawn(move || sender.send(if at_terminal { edit_line(history) } else { piped_line() }));
+    loop {
+        match receiver.recv_timeout(SIGNAL_POLL) {
+            Err(RecvTimeoutError::Timeout) => cancel::check()?,
+            received => return received?.context("cannot read the next goal"),
+        }
+    }
+}
+
+fn edit_line(history: Vec<String>) -> Result<Option<String>> {
+    // The prompt goes to the terminal itself, since stdout may belong to JSON.
+    let mut editor = DefaultEditor::with_config(rustyline::Config::builder().behavior(Behavior::PreferTerm).build())?;
+    for line in history {
+        editor.add_history_entry(line)?;
+    }
+    loop {
+        match editor.readline(PROMPT) {
+            Ok(line) if ["exit", "quit"].contains(&line.trim()) => return Ok(None),
+            Ok(line) if !line.trim().is_empty() => return Ok(Some(line.trim().to_owned())),
+            Ok(_) | Err(ReadlineError::Interrupted) => {}
+            Err(ReadlineError::Eof) => return Ok(None),
+            Err(error) => return Err(error.into()),
+        }
+    }
+}
+
+fn piped_line() -> Result<Option<String>> {
+    for line in std::io::stdin().lines() {
+        match line?.trim().trim_start_matches('\u{FEFF}') {
+            "" => {}
+            "exit" | "quit" => break,
+            goal => return Ok(Some(goal.to_owned())),
+        }
+    }
+    Ok(None)
+}
+
+/// A history that cannot be read is empty.
+fn read_history(workspace: &Workspace) -> Vec<String> {
+    let bytes = workspace.get(STATE, HISTORY_FILE, MAX_HISTORY_BYTES).ok().flatten().unwrap_or_default();
+    let content = text::printable(&text::decode(&bytes));
+    let mut lines = content.lines();
+    if lines.next() == Some(HISTORY_HEADER) { lines.map(str::to_owned).collect() } else { Vec::new() }
+}
+
+fn write_history(workspace: &Workspace, history: &[String]) -> Result<()> {
+    let content = format!("{HISTORY_HEADER}\n{}\n", history[history.len().saturating_sub(HISTORY_LINES)..].join("\n"));
+    workspace.put(STATE, HISTORY_FILE, secrets::redact(&content).as_bytes())
 }

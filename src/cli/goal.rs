@@ -1,4 +1,197 @@
-//! The main job.
-pub(super) fn run(goal: String, invocation: &super::Invocation) -> anyhow::Result<crate::error::Exit> {
-    todo!()
+//! The main job, and the session that `chat` and `resume` share with it.
+
+use std::time::Instant;
+
+use anyhow::Result;
+
+use super::{Invocation, terminal};
+use crate::agent::{Agent, Ending, Goal, State, Tally};
+use crate::config::{Config, Sandbox, is_local_url};
+use crate::error::{Exit, Interrupted};
+use crate::event::{Event, Events, Sink, Summary};
+use crate::journal::{self, Journal};
+use crate::llm::Client;
+use crate::workspace::Workspace;
+use crate::workspace::lock::Lock;
+use crate::{nats, process, report};
+
+pub(super) fn run(goal: String, invocation: &Invocation) -> Result<Exit> {
+    Session::begin(invocation)?.pursue(|agent| agent.take(goal_of(goal, invocation)))
+}
+
+pub(super) fn goal_of(text: String, invocation: &Invocation) -> Goal {
+    Goal { text, checks: invocation.checks.clone(), flags: invocation.flags.clone() }
+}
+
+/// One run, from the lock to the last event.
+pub(super) struct Session {
+    workspace: Workspace,
+    /// Every sink but the journal.
+    views: Events,
+    journal: Journal,
+    agent: Agent,
+    _lock: Lock,
+}
+
+/// What a session starts from.
+pub(super) struct Start {
+    pub(super) lock: Lock,
+    pub(super) journal: Journal,
+    pub(super) config: Config,
+    pub(super) state: State,
+}
+
+impl Session {
+    pub(super) fn begin(invocation: &Invocation) -> Result<Self> {
+        let workspace = &invocation.workspace;
+        Self::open(invocation, || {
+            let run = journal::new_run_id(workspace)?;
+            let (lock, journal) = (workspace.lock(&format!("run {run}"))?, Journal::create(workspace, &run));
+            Ok(Start { lock, journal, config: invocation.config.clone(), state: State::default() })
+        })
+    }
+
+    /// Programs get a `finished` event even if the run cannot start. People get just the error.
+    pub(super) fn open(invocation: &Invocation, start: impl FnOnce() -> Result<Start>) -> Result<Self> {
+        let (views, for_programs) = (Events::default(), Events::default());
+        if invocation.json {
+            for_programs.add(Box::new(JsonLines));
+        }
+        nats::sink(&invocation.config).into_iter().for_each(|sink| for_programs.add(sink));
+        views.add(terminal::sink(&invocation.workspace, invocation.json));
+        views.add(Box::new(for_programs.clone()));
+        start().and_then(|start| Self::connect(&invocation.workspace, views, start)).inspect_err(|error| {
+            let _ = for_programs.emit(Event::Finished(Summary { reason: reason_for(error), ..Summary::default() }));
+        })
+    }
+
+    fn connect(workspace: &Workspace, views: Events, start: Start) -> Result<Self> {
+        let Start { lock, journal, config, state } = start;
+        let events = Events::default();
+        events.add(Box::new(journal.clone()));
+        events.add(Box::new(views.clone()));
+        announce_risks(&config, &events)?;
+        let mut progress = |progress| _ = events.emit(Event::Progress(progress));
+        let client = Client::connect(&config.api_url, config.model.as_deref(), &config, &mut progress)?;
+        let agent = Agent::new(workspace, &config, &events, &journal, client, state)?;
+        Ok(Self { workspace: workspace.clone(), views, journal, agent, _lock: lock })
+    }
+
+    /// Works on the goal that `take_up` gives the agent. However that ends, the last event is `finished`.
+    pub(super) fn pursue(&mut self, take_up: impl FnOnce(&mut Agent) -> Result<()>) -> Result<Exit> {
+        let started = Instant::now();
+        let ending = take_up(&mut self.agent).and_then(|()| self.agent.work());
+        if let Err(error) = self.agent.stop() {
+            self.views.warn(format!("The VM could not be stopped: {error:#}"))?;
+        }
+        let mut summary = self.summary(&ending, started);
+        if let Err(error) = self.keep(&summary) {
+            summary.report = None;
+            self.views.warn(format!("No report was written: {error:#}"))?;
+        }
+        self.views.emit(Event::Finished(summary))?;
+        ending.map(|ending| Exit::for_verdict(matches!(ending, Ending::Proved(_))))
+    }
+
+    fn summary(&self, ending: &Result<Ending>, started: Instant) -> Summary {
+        let Tally { iterations, usage, earlier_seconds } = self.agent.tally();
+        let run = self.journal.run().to_owned();
+        let summary = Summary {
+            iterations,
+            usage,
+            seconds: ((earlier_seconds + started.elapsed().as_secs_f64()) * 1000.0).round() / 1000.0,
+            screenshot: self.agent.last_observation().and_then(|observation| observation.screenshot.clone()),
+            report: Some(format!("{}/report.html", journal::run_folder(&run))),
+            run,
+            ..Summary::default()
+        };
+        match ending {
+            Ok(Ending::Proved(verdict)) => Summary {
+                met: true,
+                proof: Some(verdict.proof),
+                reason: verdict.reason.clone(),
+                answer: verdict.answer.clone(),
+                iso: Some("os/os.iso".into()),
+                screenshot: verdict.screenshot.clone(),
+                ..summary
+            },
+            Ok(Ending::GaveUp(reason)) => Summary { reason: reason.clone(), ..summary },
+            Err(error) => {
+                let reason = format!("{} `maraging-loop resume` goes on.", reason_for(error));
+                Summary { reason, ..summary }
+            }
+        }
+    }
+
+    /// The report is made from the journal, so the journal hears of the end first.
+    fn keep(&mut self, summary: &Summary) -> Result<()> {
+        self.journal.record(&Event::Finished(summary.clone()))?;
+        report::write(&self.workspace, self.journal.run())
+    }
+}
+
+fn reason_for(error: &anyhow::Error) -> String {
+    if error.is::<Interrupted>() {
+        return "Interrupted.".into();
+    }
+    format!("Stopped by an error: {}.", format!("{error:#}").trim_end_matches('.'))
+}
+
+fn announce_risks(config: &Config, events: &Events) -> Result<()> {
+    let remote = [Some(&config.api_url), config.vision_url.as_ref()].into_iter().flatten();
+    let mut hosts: Vec<_> = remote.filter(|url| !is_local_url(url)).filter_map(|url| host_of(url)).collect();
+    hosts.dedup();
+    for host in hosts {
+        events.warn(format!("{host} is not this machine. Your goal, sources and screens are sent there."))?;
+    }
+    let unenforced = (config.sandbox != Sandbox::None).then(process::unenforced).flatten();
+    unenforced.map_or(Ok(()), |warning| events.warn(warning))
+}
+
+/// The rest of a URL may hold a password.
+fn host_of(url: &str) -> Option<String> {
+    let full = if url.contains("://") { url.to_owned() } else { format!("http://{url}") };
+    reqwest::Url::parse(full.trim()).ok()?.host_str().map(str::to_owned)
+}
+
+/// `--json`.
+struct JsonLines;
+
+impl Sink for JsonLines {
+    fn record(&mut self, event: &Event) -> Result<()> {
+        if !matches!(event, Event::Progress(_)) {
+            super::say(&serde_json::to_string(event)?);
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::sync::mpsc::{Sender, channel};
+
+    impl Sink for Sender<Event> {
+        fn record(&mut self, event: &Event) -> Result<()> {
+            Ok(self.send(event.clone())?)
+        }
+    }
+
+    #[test]
+    fn a_remote_host_is_announced_once_and_without_its_password() {
+        let announced = |api_url: &str, vision_url: &str| {
+            let (events, (sender, receiver)) = (Events::default(), channel());
+            events.add(Box::new(sender));
+            let (api_url, vision_url) = (api_url.into(), Some(vision_url.into()));
+            announce_risks(&Config { api_url, vision_url, sandbox: Sandbox::None, ..Config::default() }, &events)
+                .unwrap();
+            receiver.try_iter().collect::<Vec<_>>()
+        };
+        let text = "gpu.example is not this machine. Your goal, sources and screens are sent there.".into();
+        assert_eq!(
+            announced("https://me:secret@gpu.example/v1", "gpu.example:81"),
+            [Event::Notice { warning: true, text }]
+        );
+        assert_eq!(announced("localhost:1", "http://127.0.0.1:2"), []);
+    }
 }

@@ -1,0 +1,152 @@
+//! Guided mode, for models that cannot call tools: first a claim, then a code block that becomes `kernel.c`.
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use super::budget::BYTES_PER_TOKEN;
+use super::history::mentions;
+use super::state::{Change, Turn};
+use super::{Agent, claim, code_block, prompts};
+use crate::llm::{Message, Reply, Request, ToolCall};
+use crate::tools::ToolResult;
+use crate::verify::Step;
+use crate::verify::observation::ScreenMode;
+
+const KERNEL: &str = "kernel.c";
+const CLAIM_TOKENS: u32 = 256;
+/// A small model copies its own wrong replies, so after this many failures it no longer sees them.
+const FAILURES_PER_FRESH_START: u32 = 3;
+/// By failures so far: the likeliest reply first, and then not the same one again.
+const TEMPERATURES: [f64; 4] = [0.0, 0.3, 0.6, 0.8];
+
+impl Agent {
+    pub(super) fn ask_guided(&mut self) -> Result<()> {
+        let failures = self.state.failures;
+        let is_due = failures > 0 && failures.is_multiple_of(FAILURES_PER_FRESH_START);
+        if is_due && self.state.has_claimed && self.state.history.new_turns() > 1 {
+            // The goal's own words stay claimed. What the model worked out itself may be what is wrong.
+            let is_sure = claim::is_quoted_from(&self.state.claim, &self.state.goal.text) && !self.shows_graphics();
+            self.reopen(String::new(), is_sure)?;
+        }
+        let temperature = Some(TEMPERATURES[(failures as usize).min(TEMPERATURES.len() - 1)]);
+        let options = Request { temperature, no_thinking: self.overthought(), ..Request::default() };
+        if !self.state.has_claimed {
+            return self.ask_for_claim(options);
+        }
+        self.ask(options)?.map_or(Ok(()), |reply| self.accept_code(reply))
+    }
+
+    fn ask_for_claim(&mut self, options: Request<'_>) -> Result<()> {
+        let (schema, max_tokens) = (claim::schema(), Some(CLAIM_TOKENS).filter(|_| !self.overthought()));
+        let options = Request { json_schema: Some(&schema), max_tokens, no_thinking: true, ..options };
+        let Some(reply) = self.ask(options)? else { return Ok(()) };
+        let can_do_without = !self.state.goal.checks.is_empty() || self.state.failures >= FAILURES_PER_FRESH_START;
+        let texts = match claim::read(&reply.text, &self.state.goal.text) {
+            // Claiming nothing is no way out of a claim that failed, unless the screen has no text to read.
+            Some(texts) if !texts.is_empty() || self.shows_graphics() => texts,
+            None if reply.text.trim().is_empty() => return self.reject(reply, prompts::OVERTHOUGHT),
+            None if !can_do_without => return self.reject(reply, prompts::NO_CLAIM),
+            _ => self.state.claim.clone(),
+        };
+        let request = self.code_request(&texts, self.state.history.messages())?;
+        self.commit(Change::Claimed { texts, request })?;
+        // A server that ignores the schema lets the model go straight to the code.
+        if code_block::kernel(&reply.text).is_some() { self.accept_code(reply) } else { Ok(()) }
+    }
+
+    fn accept_code(&mut self, reply: Reply) -> Result<()> {
+        let whole = !reply.cut_off || reply.text.contains("```");
+        let Some(code) = code_block::kernel(&reply.text).filter(|_| whole) else {
+            let advice = match reply.cut_off {
+                _ if reply.text.trim().is_empty() => prompts::OVERTHOUGHT,
+                true => prompts::CODE_CUT_OFF,
+                false => prompts::NO_CODE,
+            };
+            return self.reject(reply, advice);
+        };
+        let call =
+            |name: &str, arguments: Value| ToolCall { id: name.into(), name: name.into(), arguments, problem: None };
+        let steps = claim::colors(&self.state.claim, &self.state.goal.text);
+        let calls = vec![
+            call("write_file", json!({ "filename": KERNEL, "text": code })),
+            call(
+                "finish",
+                json!({ "answer": "The kernel is in os/kernel.c.", "expect": self.state.claim, "steps": steps }),
+            ),
+        ];
+        self.accept(Turn { text: reply.text, reasoning: reply.reasoning, calls, advice: String::new() })
+    }
+
+    /// The example is a real earlier turn: small models ignore one in the system message.
+    pub(super) fn guided_opening(&self, keep_claim: bool) -> Result<Vec<Message>> {
+        let user = |text: String| Message::User { text };
+        let model = |text: String| Message::Assistant { text, reasoning: String::new(), calls: Vec::new() };
+        let mut messages = vec![
+            Message::System { text: prompts::GUIDED.trim_end().into() },
+            user(prompts::goal(prompts::EXAMPLE_GOAL)),
+            model(claim::as_reply(&[prompts::EXAMPLE_CLAIM.into()])),
+            user(prompts::WRITE.into()),
+            model(prompts::EXAMPLE_REPLY.trim_end().into()),
+            user(self.goal_message()?),
+        ];
+        if keep_claim && self.state.has_claimed && self.state.mode == Some(self.mode) {
+            let request = self.code_request(&self.state.claim, &messages)?;
+            messages.extend([model(claim::as_reply(&self.state.claim)), user(request)]);
+        }
+        Ok(messages)
+    }
+
+    fn code_request(&self, claim: &[String], so_far: &[Message]) -> Result<String> {
+        let goal = &self.state.goal;
+        let (settings, kernel) = (prompts::settings(&self.config), self.unseen_kernel(so_far)?);
+        let mut others = self.workspace.source_names()?;
+        others.retain(|name| name != KERNEL);
+        let only_prints = !claim.is_empty()
+            && settings.is_empty()
+            && goal.checks.iter().all(|check| matches!(check, Step::ExpectText(_)))
+            && claim::colors(claim, &goal.text).iter().all(|step| step["expect_styled"]["background"].is_null());
+        let last_answer = self.state.last_answer.replace(prompts::MACHINE.trim_end(), "");
+        let is_repair = !kernel.is_empty() && last_answer.contains(prompts::REWRITE);
+        Ok(prompts::paragraphs([
+            self.unseen_machine_facts(so_far, only_prints && self.state.failures < 2),
+            &settings,
+            &prompts::checks(&goal.checks),
+            &if others.is_empty() { String::new() } else { prompts::files(&others) },
+            &kernel,
+            if is_repair { &last_answer } else { prompts::WRITE },
+        ]))
+    }
+
+    /// They take a slow machine longer to read than the rest of the prompt, so they wait until they are needed.
+    fn unseen_machine_facts(&self, so_far: &[Message], can_wait: bool) -> &'static str {
+        if can_wait || mentions(so_far, prompts::MACHINE) { "" } else { prompts::MACHINE }
+    }
+
+    /// `kernel.c`, unless the model has it before its eyes.
+    pub(super) fn unseen_kernel(&self, so_far: &[Message]) -> Result<String> {
+        let Some(kernel) = self.workspace.read(KERNEL)?.filter(|kernel| !mentions(so_far, kernel)) else {
+            return Ok(String::new());
+        };
+        // It must fit twice: once to be read, and once to be written.
+        if kernel.len() / BYTES_PER_TOKEN > self.budget.threshold() / 2 {
+            self.events.warn("kernel.c is too long for this model's context, so the model writes a new one.")?;
+            return Ok(String::new());
+        }
+        Ok(format!("kernel.c is now:\n```c\n{}\n```", kernel.trim_end()))
+    }
+
+    pub(super) fn guided_feedback(&self, results: &[ToolResult]) -> String {
+        let Some(last) = results.last() else { return String::new() };
+        if self.toolbox.verdict().is_some() {
+            return "That was proved.".into();
+        }
+        let facts = self.unseen_machine_facts(self.state.history.messages(), self.state.failures == 0);
+        let earlier = results.iter().rev().skip(1).filter(|result| result.failed).map(|result| result.text.as_str());
+        prompts::paragraphs([facts].into_iter().chain(earlier).chain([last.text.as_str(), prompts::REWRITE]))
+    }
+
+    fn shows_graphics(&self) -> bool {
+        let screen = self.last_observation().and_then(|observation| observation.screen.as_ref());
+        self.state.failures > 0 && screen.is_some_and(|screen| screen.mode == ScreenMode::Graphics)
+    }
+}
