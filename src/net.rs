@@ -59,7 +59,7 @@ pub(crate) fn fetch(
     json: Option<&serde_json::Value>,
     limit: Duration,
 ) -> Result<Response> {
-    Runtime::new()?.wait(limit, async { read_whole(send(url, bearer, json).await?).await })
+    block_on(limit, async { read_whole(send(url, bearer, json).await?).await })
 }
 
 /// An answer whose body is read as it comes. Dropping it closes the connection, which frees the server.
@@ -93,10 +93,15 @@ impl Stream {
 
 /// Waits, or gives `Interrupted` on Ctrl-C.
 pub(crate) fn pause(span: Duration) -> Result<()> {
-    Runtime::new()?.wait(Duration::MAX, async {
+    block_on(Duration::MAX, async {
         tokio::time::sleep(span).await;
         Ok(())
     })
+}
+
+/// Runs `work` to its end, unless Ctrl-C or `limit` comes first.
+pub(crate) fn block_on<T>(limit: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
+    Runtime::new()?.wait(limit, work)
 }
 
 async fn send(url: &str, bearer: Option<&str>, json: Option<&serde_json::Value>) -> Result<reqwest::Response> {
@@ -169,7 +174,6 @@ impl Runtime {
         Ok(Self(Some(runtime.context("cannot set up networking")?)))
     }
 
-    /// Runs `work` to its end, unless Ctrl-C or `limit` comes first.
     fn wait<T>(&self, limit: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
         self.0.as_ref().context("the network runtime has ended")?.block_on(async {
             tokio::select! {

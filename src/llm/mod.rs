@@ -9,6 +9,8 @@ mod recover;
 mod request;
 mod retry;
 mod stream;
+#[cfg(test)]
+mod tests;
 
 use serde::{Deserialize, Serialize};
 

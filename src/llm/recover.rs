@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::sync::LazyLock;
 
 use regex::Regex;
-use serde_json::{Deserializer, Map, Value};
+use serde_json::{Map, Value};
 
 use super::ToolSchema;
 use super::stream::RawCall;
@@ -60,7 +60,7 @@ pub(super) fn take_calls(text: &mut String, tools: &[ToolSchema], cut_off: bool)
         let span = opening.get_match().range();
         let found = match opening.iter().skip(1).flatten().next() {
             Some(name) => offered(tools, name.as_str()).and_then(|tool| tagged_call(tool, &rest[span.end..], cut_off)),
-            None => json_calls(&rest[span.start..], tools, cut_off),
+            None => Some(json_calls(&rest[span.start..], tools, cut_off)),
         };
         let after = match found {
             Some((more, after)) if !more.is_empty() => {
@@ -85,8 +85,8 @@ pub(super) fn take_calls(text: &mut String, tools: &[ToolSchema], cut_off: bool)
 fn unwrap<'a>(before: &mut String, mut after: &'a str) -> &'a str {
     for (opener, closer) in WRAPPERS {
         // A fence before a call may just as well end a block of code.
-        let opens = opener != "```" || before.matches("```").count() % 2 == 1;
-        let kept = before.trim_end().strip_suffix(opener).filter(|_| opens).map(str::len);
+        let opens = || opener != "```" || before.matches("```").count() % 2 == 1;
+        let kept = before.trim_end().strip_suffix(opener).filter(|_| opens()).map(str::len);
         before.truncate(kept.unwrap_or(before.len()));
         if kept.is_some() || closer != "```" {
             after = after.trim_start().strip_prefix(closer).unwrap_or(after);
@@ -147,18 +147,20 @@ fn typed(value: &str, kind: &Value) -> Value {
 }
 
 /// The calls in the JSON that `text` starts with, and the text after it. JSON that is no call gives none.
-fn json_calls<'a>(text: &'a str, tools: &[ToolSchema], cut_off: bool) -> Option<(Vec<RawCall>, &'a str)> {
+fn json_calls<'a>(text: &'a str, tools: &[ToolSchema], cut_off: bool) -> (Vec<RawCall>, &'a str) {
     let (json, rest) = split_json(text);
-    if let Ok(value) = serde_json::from_str(&escape_controls(json)) {
-        return Some((calls_in(&value, tools), rest));
+    match serde_json::from_str(&escape_controls(json)) {
+        Ok(value) => (calls_in(&value, tools), rest),
+        Err(_) => (Vec::from_iter(broken_call(json, tools, cut_off && rest.is_empty())), rest),
     }
+}
+
+/// It stays broken, so that the model is told what is wrong, unless only its own closing brace is missing.
+fn broken_call(json: &str, tools: &[ToolSchema], unfinished: bool) -> Option<RawCall> {
     let opening = JSON_NAME.captures(json)?;
-    let tool = offered(tools, &opening[1])?;
-    // The model is told what is wrong with its arguments, unless only the call's own closing brace is missing.
     let arguments = &json[opening[0].len()..];
-    let is_whole = Deserializer::from_str(arguments).into_iter::<Value>().map(|value| value.is_ok()).eq([true]);
-    let arguments = if is_whole { arguments } else { json };
-    Some((vec![call(&tool.name, arguments.into(), cut_off && rest.is_empty())], rest))
+    let is_whole = serde_json::from_str::<Value>(&escape_controls(arguments)).is_ok();
+    Some(call(&offered(tools, &opening[1])?.name, if is_whole { arguments } else { json }.into(), unfinished))
 }
 
 fn calls_in(value: &Value, tools: &[ToolSchema]) -> Vec<RawCall> {

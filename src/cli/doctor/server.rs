@@ -1,0 +1,108 @@
+//! Examines the servers: the model's, the one for pictures, and the event bus.
+
+use anyhow::Result;
+
+use super::{Findings, Status};
+use crate::config::{Config, ToolSet, is_local_url};
+use crate::llm::{Client, Message, Progress, Request, ServerInfo};
+use crate::nats;
+
+/// The smallest context that long runs are tested in.
+const ADVISED_CONTEXT_TOKENS: u32 = 8192;
+/// Enough for a server that loads its model on the first request.
+const LONGEST_SILENCE_SECONDS: u64 = 120;
+
+pub(super) fn examine(config: &Config, findings: &mut Findings) -> Result<()> {
+    let silence_seconds = config.silence_seconds.min(LONGEST_SILENCE_SECONDS);
+    let config = &Config { retry_seconds: 0, silence_seconds, ..config.clone() };
+    let model = reach("server", &config.api_url, config.model.as_deref(), config, findings)?;
+    if let Some(model) = &model {
+        let (status, detail) = context(config.context_tokens, model.context_tokens);
+        findings.add("context", status, &detail);
+        let (status, detail) = tool_calls(config.tools, model.supports_tools);
+        findings.add("tool_calls", status, detail);
+    }
+    let describer = config.vision_url.as_ref().map(|url| reach("vision_server", url, None, config, findings));
+    let seer = describer.transpose()?.unwrap_or(model);
+    if let Some(seer) = seer {
+        let (status, detail) = vision(seer.vision, config.vision_url.is_some());
+        findings.add("vision", status, detail);
+    }
+    if let Some(url) = &config.nats_url {
+        findings.check("nats", nats::probe(url).map(|version| format!("server {version}")))?;
+    }
+    Ok(())
+}
+
+/// Asks for one token: only a chat request shows that the key, the path and the model's name are right.
+fn reach(
+    name: &'static str,
+    url: &str,
+    model: Option<&str>,
+    config: &Config,
+    findings: &mut Findings,
+) -> Result<Option<ServerInfo>> {
+    let mut announced = false;
+    let mut progress = |progress| {
+        if progress == Progress::Loading && !std::mem::replace(&mut announced, true) {
+            super::super::complain("note", "the server is loading its model; waiting for it");
+        }
+    };
+    let messages = [Message::User { text: "Say hi.".into() }];
+    let request = Request { messages: &messages, max_tokens: Some(1), ..Request::default() };
+    let client = Client::connect(url, model, config, &mut progress);
+    let answered = client.and_then(|client| client.complete(&request, &mut progress).map(|_| client));
+    let Some(client) = findings.attempt(name, answered)? else { return Ok(None) };
+    let found = format!("{} answers at {}", client.info().model, client.url());
+    if is_local_url(url) {
+        findings.add(name, Status::Ok, &found);
+    } else {
+        let manner =
+            if client.url().starts_with("https") { "" } else { ", unencrypted. Use https:// or an SSH tunnel" };
+        findings.add(name, Status::Warning, &format!("{found}. Sources and screens leave this machine{manner}."));
+    }
+    Ok(Some(client.info().clone()))
+}
+
+fn context(set: Option<u32>, reported: Option<u32>) -> (Status, String) {
+    let warning = match (set.or(reported), reported) {
+        (None, _) => {
+            "the server does not say, and Ollama drops what does not fit. Pass its size as --context-tokens.".into()
+        }
+        (Some(set), Some(real)) if set > real => {
+            format!("{set} tokens are set, but the server has {real}. Remove the context_tokens setting.")
+        }
+        (Some(size), _) if size < ADVISED_CONTEXT_TOKENS => format!(
+            "{size} tokens, which is little for more than printing text. Start llama-server with -c {ADVISED_CONTEXT_TOKENS} or more."
+        ),
+        (Some(size), _) => return (Status::Ok, format!("{size} tokens")),
+    };
+    (Status::Warning, warning)
+}
+
+fn tool_calls(set: ToolSet, supported: Option<bool>) -> (Status, &'static str) {
+    match (set, supported) {
+        (ToolSet::Guided, _) => (Status::Ok, "not needed in guided mode"),
+        (_, Some(true)) => (Status::Ok, "supported"),
+        (_, None) => (Status::Ok, "the server does not say; a run finds out"),
+        (ToolSet::Auto, Some(false)) => (
+            Status::Warning,
+            "not supported, so runs are guided. For more than one file, serve a model that calls tools.",
+        ),
+        (_, Some(false)) => (Status::Failed, "not supported by this model's chat template. Pass --tools auto."),
+    }
+}
+
+fn vision(sees: Option<bool>, is_second_server: bool) -> (Status, &'static str) {
+    match sees {
+        Some(true) => (Status::Ok, "pictures are understood"),
+        None => (Status::Ok, "the server does not say; a run finds out"),
+        Some(false) if is_second_server => {
+            (Status::Failed, "the server at --vision-url takes no pictures. Start it with --mmproj.")
+        }
+        Some(false) => (
+            Status::Warning,
+            "none; text screens need none. For graphics, start llama-server with --mmproj or pass --vision-url.",
+        ),
+    }
+}
