@@ -11,8 +11,8 @@ pub(crate) const PALETTE: [u32; 16] = [
     0x000000, 0x0000AA, 0x00AA00, 0x00AAAA, 0xAA0000, 0xAA00AA, 0xAA5500, 0xAAAAAA, 0x555555, 0x5555FF, 0x55FF55,
     0x55FFFF, 0xFF5555, 0xFF55FF, 0xFFFF55, 0xFFFFFF,
 ];
-const USUAL_COLUMNS: usize = 80;
-const USUAL_ROWS: usize = 25;
+pub(super) const USUAL_COLUMNS: usize = 80;
+pub(super) const USUAL_ROWS: usize = 25;
 /// More rows or columns than any text mode has.
 const MAX_SIDE: usize = 256;
 
