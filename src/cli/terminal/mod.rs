@@ -5,6 +5,8 @@ mod fields;
 mod observation;
 mod progress;
 mod screen;
+#[cfg(test)]
+mod tests;
 
 use std::time::Instant;
 
