@@ -48,7 +48,7 @@ impl Journal {
 
     /// Stores the events a second apart and then `tail`, and returns where the report will be.
     pub fn store(&self, project: &Project, tail: &str) -> PathBuf {
-        let line = |(second, event)| {
+        let line = |(second, event): (i64, _)| {
             format!(
                 "{}\n",
                 json!({ "at": jiff::Timestamp::from_second(1_893_456_000 + second).unwrap(), "event": event })
