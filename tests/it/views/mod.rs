@@ -3,6 +3,7 @@
 mod browser;
 mod journal;
 mod memory;
+mod picture;
 mod report;
 mod terminal;
 

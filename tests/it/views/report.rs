@@ -10,13 +10,13 @@ use super::browser::Browser;
 use super::journal::{Journal, RUN, png};
 use super::{finish, write_kernel};
 use crate::model_server::ModelServer;
-use crate::support::{CRASHING, Project, repository};
+use crate::support::{CRASHING, Project};
 
 const MARKUP: &str = "</pre><script>owned=1</script><img src=x onerror='owned=1'>{{7*7}}&lt;";
 const FOCUSED_STEP: &str = "document.activeElement.querySelector('.number')?.textContent";
 
 /// The report that the only run of a project left.
-fn left_report(project: &Project) -> PathBuf {
+pub fn left_report(project: &Project) -> PathBuf {
     project.root().join(".maraging/runs").read_dir().unwrap().next().unwrap().unwrap().path().join("report.html")
 }
 
@@ -163,19 +163,4 @@ fn report_names_what_is_wrong_and_leaves_an_old_page_alone() {
     project.write(format!(".maraging/runs/{RUN}/journal.jsonl"), "{\"version\":99}\n");
     project.run(&["report", "--out", "page.html"]).exits(2).says("version 99");
     assert!(project.read("page.html").contains("No goal was recorded"));
-}
-
-const SUNSET: &str = r#"#include "gfx.h"
-int horizon;
-
-static unsigned sky(int y) {
-    int glow = 200 * y / horizon;
-    return (55 + glow) << 16 | (30 + glow / 2) << 8 | (110 - glow / 4);
-}
-"#;
-
-#[test]
-#[ignore = "writes docs/report.png"]
-fn picture_for_the_readme() {
-    let _ = (SUNSET, repository());
 }
