@@ -9,7 +9,7 @@ mod compact;
 mod edits;
 mod guided;
 mod history;
-mod prompts;
+pub(crate) mod prompts;
 mod stall;
 mod state;
 
@@ -22,6 +22,7 @@ use crate::event::{Event, Events};
 use crate::journal::Journal;
 use crate::llm::{Client, Message, ToolSchema};
 use crate::tools::{Task, ToolResult, Toolbox, Verdict};
+use crate::verify::Observation;
 use crate::workspace::Workspace;
 use budget::Budget;
 use stall::{Stall, Stalls};
@@ -120,7 +121,7 @@ impl Agent {
                 self.closing = Some(self.answer(&turn, results, None));
                 return Ok(Ending::Proved(verdict));
             }
-            let stall = self.stalls.note(&turn, &results, &self.state.sources);
+            let stall = self.stalls.note(&turn, &results, &self.state.sources, self.toolbox.last_observation());
             self.commit(self.answer(&turn, results, stall))?;
             match stall {
                 Some(stall) if stall.hopeless => return Ok(self.stalled(stall)),
@@ -139,7 +140,7 @@ impl Agent {
         self.state.tally
     }
 
-    pub(crate) fn last_observation(&self) -> Option<&crate::verify::Observation> {
+    pub(crate) fn last_observation(&self) -> Option<&Observation> {
         self.toolbox.last_observation().or(self.state.observation.as_deref())
     }
 
@@ -200,7 +201,7 @@ impl Agent {
     fn answer(&self, turn: &Turn, results: Vec<ToolResult>, stall: Option<Stall>) -> Change {
         let picture = results.iter().rev().find_map(|result| result.picture.clone());
         let picture = picture.map(|(path, png)| Message::Picture { text: format!("({path})"), path, png: Some(png) });
-        let restorable = self.toolbox.last_good_checkpoint().filter(|_| self.mode == ToolSet::Lean);
+        let restorable = self.toolbox.last_good_checkpoint().filter(|_| self.mode != ToolSet::Guided);
         let mut notes = vec![turn.advice.clone(), stall.map(|stall| stall.advice(restorable)).unwrap_or_default()];
         if self.state.mode == Some(ToolSet::Guided) {
             notes.insert(0, self.guided_feedback(&results));
@@ -224,10 +225,7 @@ impl Agent {
     }
 
     fn out_of_iterations(&self) -> Ending {
-        Ending::GaveUp(format!(
-            "The limit of {} replies (--max-iterations) was reached. `maraging-loop resume` goes on.",
-            self.config.max_iterations
-        ))
+        Ending::GaveUp(format!("The limit of replies was reached (--max-iterations {}).", self.config.max_iterations))
     }
 
     fn stalled(&self, stall: Stall) -> Ending {

@@ -26,7 +26,7 @@ pub(super) const OVERTAKEN: &str = "The sources changed before this call was don
 const MAX_NAMES: usize = 30;
 const MAX_CHECKS_CHARACTERS: usize = 2400;
 
-pub(super) fn system(mode: ToolSet, config: &Config, references: &[String]) -> String {
+pub(crate) fn system(mode: ToolSet, config: &Config, references: &[String]) -> String {
     let method = match mode {
         ToolSet::Classic => include_str!("../../prompts/classic.md"),
         _ => include_str!("../../prompts/system.md"),
@@ -54,7 +54,7 @@ pub(super) fn goal(goal: &str) -> String {
     format!("Goal: {}", goal.trim())
 }
 
-pub(super) fn checks(checks: &[Step]) -> String {
+pub(crate) fn checks(checks: &[Step]) -> String {
     let lines = checks.iter().map(Step::to_string).collect::<Vec<_>>().join("\n");
     titled("The user's checks must pass, in this order:", &text::clip(&lines, MAX_CHECKS_CHARACTERS))
 }
@@ -77,7 +77,7 @@ pub(super) fn titled(title: &str, body: &str) -> String {
 }
 
 /// Joins the parts that are not empty.
-pub(super) fn paragraphs(parts: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+pub(crate) fn paragraphs(parts: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     let parts = parts.into_iter().map(|part| part.as_ref().trim_end().to_owned());
     parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
 }

@@ -6,6 +6,7 @@ use std::fmt;
 use super::state::{Fingerprints, Turn};
 use crate::text;
 use crate::tools::ToolResult;
+use crate::verify::Observation;
 
 /// The turns that are remembered.
 const WINDOW: usize = 30;
@@ -65,17 +66,27 @@ pub(super) struct Stalls {
 }
 
 impl Stalls {
-    pub(super) fn note(&mut self, turn: &Turn, results: &[ToolResult], sources: &Fingerprints) -> Option<Stall> {
+    pub(super) fn note(
+        &mut self,
+        turn: &Turn,
+        results: &[ToolResult],
+        sources: &Fingerprints,
+        observation: Option<&Observation>,
+    ) -> Option<Stall> {
         if turn.calls.is_empty() {
             self.idle += 1;
             return judge([(Kind::NoAction, self.idle - 1, REPEATS)]);
         }
         self.idle = 0;
-        let seen = Seen::new(turn, results, sources);
+        let mut seen = Seen::new(turn, results, sources);
         self.repeats = if self.recent.iter().any(|old| old.all == seen.all) { self.repeats + 1 } else { 0 };
         let changed = self.recent.back().is_some_and(|last| last.sources != seen.sources);
         if changed {
             self.returns = if self.recent.iter().any(|old| old.sources == seen.sources) { self.returns + 1 } else { 0 };
+            // A write is no failure when the kernel then crashes, but the crash is this turn's error.
+            let crash = observation.filter(|observation| !observation.is_sound());
+            seen.error =
+                seen.error.or(crash.map(|crash| kind_of_error(&format!("{} {}", crash.headline(), crash.diagnosis))));
         }
         let errors = self.recent.iter().filter(|old| seen.error.is_some() && old.error == seen.error).count() + 1;
         if self.recent.len() == WINDOW {
@@ -108,11 +119,17 @@ impl Seen {
             let picture = result.picture.as_ref().map(|(_, png)| text::fingerprint([png]));
             [without_serial_numbers(&result.text), picture.unwrap_or_default()]
         });
-        // An error is the same when only its line has moved.
-        let error = results.iter().rfind(|result| result.failed);
-        let error = error.map(|result| text::fingerprint([result.text.replace(|c: char| c.is_ascii_digit(), "")]));
+        let error = results.iter().rfind(|result| result.failed).map(|result| kind_of_error(&result.text));
         Self { all: text::fingerprint(calls.chain(told).chain([sources.clone()])), sources, error }
     }
+}
+
+/// An error is the same when only its line or its address has moved.
+fn kind_of_error(message: &str) -> String {
+    let words = message.split(|c: char| !c.is_alphanumeric() && c != '_');
+    text::fingerprint(
+        words.filter(|word| !word.starts_with(|c: char| c.is_ascii_digit()) && !word.starts_with("vm_snapshot_")),
+    )
 }
 
 /// Leaves out what differs each time: screenshots' names and checkpoints' numbers.
@@ -139,7 +156,7 @@ mod tests {
             let call = ToolCall { id: number.to_string(), name: "tool".into(), arguments, problem: None };
             let result = ToolResult { failed: text.starts_with('!'), text, picture: None };
             let turn = Turn { calls: vec![call], ..Turn::default() };
-            let stall = stalls.note(&turn, &[result], &[("kernel.c".into(), kernel)].into());
+            let stall = stalls.note(&turn, &[result], &[("kernel.c".into(), kernel)].into(), None);
             stall.filter(|stall| stall.hopeless).map(|stall| (number, stall.kind))
         })
     }

@@ -116,10 +116,7 @@ impl Session {
                 ..summary
             },
             Ok(Ending::GaveUp(reason)) => Summary { reason: reason.clone(), ..summary },
-            Err(error) => {
-                let reason = format!("{} `maraging-loop resume` goes on.", reason_for(error));
-                Summary { reason, ..summary }
-            }
+            Err(error) => Summary { reason: reason_for(error), ..summary },
         }
     }
 

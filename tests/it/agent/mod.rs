@@ -1,1 +1,76 @@
-//! To be written.
+//! The main job, from a goal to a verdict.
+
+mod chat;
+mod context;
+mod endurance;
+mod guided;
+mod lean;
+mod real_model;
+mod resume;
+mod running;
+mod signals;
+
+use serde_json::{Value, json};
+
+use crate::model_server::{Answer, ModelServer};
+use crate::support::{Project, Ran};
+
+const GOAL: &str = "print hello on VGA";
+
+fn write(kernel: &str) -> Answer {
+    Answer::call("write_file", json!({"filename": "kernel.c", "text": kernel, "why": "the goal asks for it"}))
+}
+
+fn finish() -> Answer {
+    Answer::call("finish", json!({"answer": "done", "expect": ["hello"]}))
+}
+
+fn write_and_finish(kernel: &str) -> Answer {
+    write(kernel).and_call("finish", json!({"answer": "done", "expect": ["hello"]}))
+}
+
+fn think(thought: &str) -> Answer {
+    Answer::call("thinking", json!({"justification": thought}))
+}
+
+fn printing(text: &str) -> String {
+    format!("#include \"vga.h\"\nvoid kernel_main(void) {{\n    vga_print(\"{text}\");\n}}\n")
+}
+
+/// Runs with `--json`, and requires that every request was well formed.
+#[track_caller]
+fn run(project: &Project, server: &ModelServer, args: &[&str]) -> Ran {
+    let ran = project.run(&[args, &["--json", "--api-url", &server.url()]].concat());
+    assert_eq!(server.malformed(), [""; 0]);
+    ran
+}
+
+/// The last event, which must be `finished`.
+#[track_caller]
+fn summary(ran: &Ran) -> Value {
+    let last = ran.events().pop().unwrap();
+    assert_eq!(last["event"], "finished");
+    last
+}
+
+fn messages(request: &Value) -> &[Value] {
+    request["messages"].as_array().unwrap()
+}
+
+fn last_message(request: &Value) -> &str {
+    messages(request).last().unwrap()["content"].as_str().unwrap_or_default()
+}
+
+fn asks_for_summary(request: &Value) -> bool {
+    last_message(request).contains("about to be shortened")
+}
+
+#[track_caller]
+fn assert_holds(text: &str, wanted: &str) {
+    assert!(text.contains(wanted), "no {wanted:?} in\n{text}");
+}
+
+fn journal_path(project: &Project) -> std::path::PathBuf {
+    let runs = project.root().join(".maraging/runs").read_dir().unwrap();
+    runs.map(|run| run.unwrap().path()).max().unwrap().join("journal.jsonl")
+}

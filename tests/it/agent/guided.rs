@@ -1,0 +1,90 @@
+//! Guided mode, and `auto`'s switch to it.
+
+use super::*;
+use crate::model_server::Props;
+use crate::support::HELLO;
+
+fn claim(texts: &[&str]) -> Answer {
+    Answer::text(&json!({ "expect": texts }).to_string())
+}
+
+fn code(kernel: &str) -> Answer {
+    Answer::text(&format!("```c\n{kernel}```"))
+}
+
+fn without_tools(answers: impl IntoIterator<Item = Answer>) -> ModelServer {
+    ModelServer::scripted_with(Props { supports_tools: false, ..Props::default() }, answers)
+}
+
+#[test]
+fn a_claim_takes_the_goals_spelling_and_a_refusal_leads_to_a_warmer_repair() {
+    let server = without_tools([claim(&["Hello"]), code(&printing("Hello")), code(HELLO)]);
+    let ran = run(&Project::new(), &server, &[GOAL]).exits(0);
+    assert_eq!(summary(&ran)["proof"], "claims");
+    let requests = server.requests();
+    assert!(requests[0]["response_format"].is_object() && requests[0]["tools"].is_null());
+    assert!(requests.windows(2).all(|pair| messages(&pair[1]).starts_with(messages(&pair[0]))));
+    let temperatures: Vec<_> = requests.iter().map(|request| request["temperature"].as_f64().unwrap()).collect();
+    assert_eq!(temperatures, [0.0, 0.0, 0.3]);
+    assert_holds(last_message(&requests[2]), "expect_text \"hello\"");
+    let turns =
+        messages(&requests[1]).iter().map(|turn| format!("{}: {}", turn["role"], turn["content"].as_str().unwrap()));
+    insta::assert_snapshot!(turns.collect::<Vec<_>>().join("\n"));
+}
+
+#[test]
+fn a_colour_that_the_goal_names_must_show() {
+    let green = HELLO.replace("vga_print", "vga_color(GREEN);\n    vga_print");
+    let server = without_tools([claim(&["hello"]), code(HELLO), code(&green)]);
+    assert_eq!(summary(&run(&Project::new(), &server, &["print hello in green"]).exits(0))["iterations"], 3);
+}
+
+#[test]
+fn a_code_block_without_a_call_switches_auto_to_guided() {
+    let server = ModelServer::scripted([code(HELLO), claim(&["hello"]), code(HELLO)]);
+    run(&Project::new(), &server, &[GOAL]).exits(0).says("guided mode");
+    let offers: Vec<_> = server.requests().iter().map(|request| request["tools"].is_array()).collect();
+    assert_eq!(offers, [true, false, false]);
+}
+
+#[test]
+fn a_server_that_refuses_tools_switches_auto_to_guided() {
+    let refusal = Answer::error(500, "server_error", "tools param requires --jinja flag");
+    let server = ModelServer::scripted([refusal, claim(&["hello"]), code(HELLO)]);
+    run(&Project::new(), &server, &[GOAL]).exits(0).says("guided mode");
+}
+
+#[test]
+fn a_model_that_has_called_a_tool_keeps_its_tools() {
+    let server = ModelServer::scripted([think("plan"), code(HELLO), think("oh")]);
+    run(&Project::new(), &server, &[GOAL, "--max-iterations", "3"]).exits(1);
+    assert!(server.requests()[2]["tools"].is_array());
+}
+
+#[test]
+fn a_reply_that_is_cut_off_writes_nothing() {
+    let project = Project::new();
+    let server = without_tools([claim(&["hello"]), Answer::text(&format!("```c\n{HELLO}")).cut_off()]);
+    run(&project, &server, &[GOAL, "--max-iterations", "2"]).exits(1).says("cut that off");
+    assert!(!project.root().join("os/kernel.c").exists());
+}
+
+#[test]
+fn a_claim_that_the_model_worked_out_is_asked_for_again_and_cannot_be_dropped() {
+    let tries = |first: &str| [first, "42 ", "42  "].map(|text| code(&printing(text)));
+    let replies = [&[claim(&["41"])][..], &tries("42"), &[claim(&[])], &tries("42"), &[claim(&["42"])], &tries("42")];
+    let server = without_tools(replies.concat());
+    let ran = run(&Project::new(), &server, &["print 6 times 7"]).exits(0);
+    assert_eq!(json!([summary(&ran)["proof"], summary(&ran)["iterations"]]), json!(["claims", 10]));
+    assert_eq!(server.requests()[4]["messages"], server.requests()[0]["messages"]);
+}
+
+#[test]
+fn a_goal_without_text_gets_all_the_headers_and_the_present_kernel() {
+    let drawing = "#include \"gfx.h\"\nvoid kernel_main(void) { gfx_mode(640, 480); gfx_rect(9, 9, 99, 99, 0xFF); }\n";
+    let server = without_tools([claim(&[]), code(drawing)]);
+    let ran = run(&Project::with_kernel(HELLO), &server, &["draw a blue square"]).exits(0);
+    assert_eq!(summary(&ran)["proof"], "boots");
+    assert_holds(last_message(&server.requests()[1]), "gfx_rect");
+    assert_holds(last_message(&server.requests()[1]), HELLO);
+}

@@ -1,0 +1,123 @@
+//! The loop with tool calls.
+
+use std::time::{Duration, Instant};
+
+use super::*;
+use crate::model_server::{Port, Props};
+use crate::support::{CRASHING, HELLO};
+
+#[test]
+fn a_goal_is_proved_in_two_round_trips() {
+    let (project, server) = (Project::new(), ModelServer::scripted([write(HELLO), finish()]));
+    let ran = run(&project, &server, &["--goal", GOAL]).exits(0).says("Proved");
+    let summary = summary(&ran);
+    assert_eq!(json!([summary["met"], summary["proof"], summary["iterations"]]), json!([true, "claims", 2]));
+    for file in ["iso", "screenshot", "report"] {
+        assert!(project.root().join(summary[file].as_str().unwrap()).is_file(), "{file}");
+    }
+    assert_holds(last_message(&server.requests()[1]), "hello");
+    assert_eq!(project.observe(&["--iso", "os/os.iso"])["screen"]["text"], "hello");
+}
+
+#[test]
+fn a_compile_error_reaches_the_model_and_is_fixed() {
+    let fix = Answer::call("edit_file", json!({"filename": "kernel.c", "old": "greeting", "new": "\"hello\""}));
+    let server = ModelServer::scripted([write(&HELLO.replace("\"hello\"", "greeting")), fix, finish()]);
+    let ran = run(&Project::new(), &server, &[GOAL, "--expect", "hello"]).exits(0);
+    assert_eq!(summary(&ran)["proof"], "checks");
+    assert_holds(last_message(&server.requests()[1]), "kernel.c:3");
+    assert_holds(last_message(&server.requests()[1]), "undeclared");
+}
+
+#[test]
+fn the_iteration_limit_ends_a_run_and_resume_goes_on() {
+    let project = Project::new();
+    let server = ModelServer::scripted([think("one"), think("two"), write_and_finish(HELLO)]);
+    let ran = run(&project, &server, &[GOAL, "--max-iterations", "2"]).exits(1).says("--max-iterations 2");
+    assert_eq!(json!([summary(&ran)["met"], server.request_count()]), json!([false, 2]));
+    assert_eq!(summary(&run(&project, &server, &["resume"]).exits(0))["iterations"], 3);
+}
+
+#[test]
+fn without_a_server_the_error_names_the_url_and_the_fix() {
+    let (project, port, started) = (Project::new(), Port::closed(), Instant::now());
+    let ran = project.run(&[GOAL, "--json", "--api-url", &port.address()]);
+    assert!(started.elapsed() < Duration::from_secs(5));
+    assert_eq!(summary(&ran.exits(3).says(&port.address()).says("--api-url"))["met"], false);
+    project.run(&["resume", "--api-url", &port.address()]).exits(2).says("there is no run");
+}
+
+#[test]
+fn the_first_request_is_at_most_2000_tokens_with_every_fact() {
+    let server = ModelServer::scripted([think("first")]);
+    let project = Project::with_kernel(HELLO);
+    let args = [GOAL, "--max-iterations", "1", "--expect", "hello", "--nic", "rtl8139", "--video", "640x480"];
+    run(&project, &server, &args).exits(1);
+    let request = &server.requests()[0];
+    let tokens = tiktoken_rs::cl100k_base_singleton().count_ordinary(&request.to_string());
+    eprintln!("the first request has {tokens} tokens");
+    assert!(tokens <= 2000, "{tokens}");
+    let texts: Vec<_> = messages(request).iter().map(|message| message["content"].as_str().unwrap()).collect();
+    insta::assert_snapshot!(texts.join("\n\n"));
+}
+
+#[test]
+fn each_request_extends_the_last_whatever_the_reply_was() {
+    let replies = [
+        think("plan").reasoning("a thought"),
+        Answer::text("I will write it now."),
+        Answer::text("").reasoning("so much to weigh").cut_off(),
+        Answer::raw_call("write_file", r#"{"filename": "kernel.c", "text": "void kern"#).cut_off(),
+        think("again").without_usage(),
+    ];
+    let (project, server) = (Project::new(), ModelServer::scripted(replies));
+    let ran = run(&project, &server, &[GOAL, "--max-iterations", "5"]).exits(1);
+    let requests = server.requests();
+    for pair in requests.windows(2) {
+        assert!(messages(&pair[1]).starts_with(messages(&pair[0])) && pair[0]["tools"] == pair[1]["tools"]);
+    }
+    assert_eq!(messages(&requests[1])[2]["reasoning_content"], "a thought");
+    assert_eq!(messages(&requests[2])[4]["content"], "I will write it now.");
+    assert_holds(last_message(&requests[2]), "Call a tool");
+    assert_holds(last_message(&requests[3]), "Think less");
+    assert_eq!(requests[3]["chat_template_kwargs"]["enable_thinking"], false);
+    assert_holds(last_message(&requests[4]), "smaller steps");
+    assert!(!project.root().join("os/kernel.c").exists());
+    let estimated = &ran.events().into_iter().rfind(|event| event["event"] == "replied").unwrap()["usage"];
+    assert!(estimated["prompt_tokens"].as_u64().unwrap().abs_diff(server.prompt_tokens()[4] as u64) < 300);
+}
+
+#[test]
+fn a_stalled_model_is_warned_offered_a_checkpoint_and_stopped() {
+    let mut replies = [write(HELLO)].into_iter().chain(std::iter::repeat(write("void kernel_main(void) { broken }")));
+    let server = ModelServer::start(Props::default(), move |_| replies.next().unwrap());
+    let ran = run(&Project::new(), &server, &[GOAL]).exits(1);
+    assert_holds(summary(&ran)["reason"].as_str().unwrap(), "stalled: the same calls");
+    assert_holds(last_message(&server.requests()[4]), "Checkpoint 1 ran");
+    assert_eq!(server.request_count(), 9);
+}
+
+#[test]
+fn the_same_crash_after_each_new_version_is_a_stall() {
+    let server = ModelServer::scripted((0..6).map(|lines| write(&("\n".repeat(lines) + CRASHING))));
+    run(&Project::new(), &server, &[GOAL, "--max-iterations", "6"]).exits(1);
+    assert_holds(last_message(&server.requests()[5]), "the same error keeps coming back");
+}
+
+#[test]
+fn a_model_that_only_talks_is_stopped() {
+    let server = ModelServer::start(Props::default(), |_| Answer::text("Certainly."));
+    let ran = run(&Project::new(), &server, &[GOAL, "--tools", "lean"]).exits(1).says("does nothing");
+    assert_eq!(summary(&ran)["iterations"], 8);
+}
+
+#[test]
+fn a_key_that_the_model_repeats_is_in_no_output() {
+    let key = "k3y-0f-th3-s3rv3r";
+    let (project, server) = (Project::new(), ModelServer::scripted([think(key).reasoning(key)]));
+    let mut command = project.command(&[GOAL, "--json", "--max-iterations", "1", "--api-url", &server.url()]);
+    let ran = Ran::from(command.env("MARAGING_API_KEY", key).output().unwrap()).exits(1);
+    for output in [ran.stdout, ran.stderr, project.read(journal_path(&project))] {
+        assert!(output.contains("[redacted]") && !output.contains(key), "{output}");
+    }
+}
