@@ -1,6 +1,88 @@
-//! The `restore` command.
+//! `restore`: lists the checkpoints of the sources, or puts one back.
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::{Invocation, complain, say};
+use crate::error::Exit;
+use crate::text;
+use crate::workspace::checkpoints::{Author, Checkpoint, Checkpoints, Roots};
+
+/// What stands in a checkpoint's `run` when this command saved it.
+const NO_RUN: &str = "restore";
+
 #[derive(clap::Args)]
-pub(super) struct Args {}
-pub(super) fn run(args: Args, invocation: &super::Invocation) -> anyhow::Result<crate::error::Exit> {
-    todo!()
+pub(super) struct Args {
+    /// The checkpoint to put back; the present sources are saved as one first [default: list them]
+    #[arg(value_name = "NUMBER")]
+    number: Option<u32>,
+}
+
+pub(super) fn run(args: Args, invocation: &Invocation) -> Result<Exit> {
+    match args.number {
+        Some(number) => restore(number, invocation)?,
+        None => list(&Checkpoints::open(&invocation.workspace)?, invocation.json)?,
+    }
+    Ok(Exit::Proved)
+}
+
+fn list(checkpoints: &Checkpoints, as_json: bool) -> Result<()> {
+    let readable = |number| checkpoints.get(number).map_err(|error| complain("warning", &error.to_string())).ok();
+    let all: Vec<Checkpoint> = checkpoints.numbers()?.into_iter().filter_map(readable).collect();
+    if as_json {
+        let row = |Checkpoint { number, run, time, worked, files, .. }: &Checkpoint| json!({"number": number, "run": run, "time": time, "worked": worked, "files": Vec::from_iter(files.keys())});
+        say(&serde_json::to_string(&all.iter().map(row).collect::<Vec<_>>())?);
+    } else if all.is_empty() {
+        say("There are no checkpoints yet. A run saves one at each build.");
+    } else {
+        say(&format!("{:>6}  {:<19}  {:<19}  {:<6}  CHANGED", "NUMBER", "TIME", "RUN", "WORKED"));
+        for (index, checkpoint) in all.iter().enumerate() {
+            say(&line(checkpoint, index.checked_sub(1).map(|previous| &all[previous])));
+        }
+    }
+    Ok(())
+}
+
+fn line(checkpoint: &Checkpoint, previous: Option<&Checkpoint>) -> String {
+    let is_new =
+        |&(name, content): &(&String, &String)| previous.is_none_or(|old| old.files.get(name) != Some(content));
+    let changed: Vec<&str> = checkpoint.files.iter().filter(is_new).map(|(name, _)| name.as_str()).collect();
+    let line = format!(
+        "{:>6}  {}  {:<19}  {:<6}  {}",
+        checkpoint.number,
+        checkpoint.time.to_zoned(jiff::tz::TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S"),
+        text::one_line(&checkpoint.run, 30),
+        if checkpoint.worked { "yes" } else { "-" },
+        text::one_line(&changed.join(" "), 50)
+    );
+    line.trim_end().to_owned()
+}
+
+fn restore(number: u32, invocation: &Invocation) -> Result<()> {
+    let _lock = invocation.workspace.lock("a restore")?;
+    let mut checkpoints = Checkpoints::open(&invocation.workspace)?;
+    let checkpoint = checkpoints.get(number)?;
+    let changes = checkpoints.changes(&checkpoint, Author::User)?;
+    let roots = checkpoints.last().map_or(Roots::Auto, |last| last.roots.clone());
+    let previous = checkpoints.save(NO_RUN, roots)?;
+    for change in &changes {
+        checkpoints.apply(change, Author::User)?;
+    }
+    // The last checkpoint tells the next run which file is the kernel.
+    checkpoints.save(NO_RUN, checkpoint.roots)?;
+    if checkpoint.worked {
+        checkpoints.mark_worked()?;
+    }
+    let changed: Vec<&str> = changes.iter().map(|change| change.name.as_str()).collect();
+    say(&if invocation.json {
+        json!({"restored": number, "changed": changed, "previous": previous}).to_string()
+    } else if changed.is_empty() {
+        format!("os/ is already as in checkpoint {number}.")
+    } else {
+        format!(
+            "Restored checkpoint {number}: {}.\n`maraging-loop restore {previous}` undoes this; `maraging-loop try` rebuilds.",
+            changed.join(" ")
+        )
+    });
+    Ok(())
 }

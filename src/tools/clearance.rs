@@ -60,15 +60,15 @@ impl Clearance {
             None => {}
         }
         let Some(hold) = &self.hold else { return Ok(()) };
-        let held = || anyhow!("security hold: {hold}\nUpgrade, or pass --override-hold to run all the same.");
+        let held = || anyhow!("{hold}");
         if !self.override_hold {
             if !self.gates.asks(Gate::Hold) {
                 return Err(held());
             }
-            let answer = self.gates.pass(Gate::Hold, &format!("Override the security hold: {hold}"), "");
+            let answer = self.gates.pass(Gate::Hold, &format!("Run despite this {hold}"), "");
             answer.map_err(|error| if error.is::<Refusal>() { held() } else { error })?;
         }
-        self.events.emit(Event::Notice { warning: true, text: format!("the security hold is overridden: {hold}") })?;
+        self.events.emit(Event::Notice { warning: true, text: format!("running despite this {hold}") })?;
         self.hold = None;
         Ok(())
     }

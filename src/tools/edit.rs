@@ -36,7 +36,6 @@ impl Tool for EditFile {
             refuse!("`old` and `new` are the same, so nothing changed");
         }
         let after = [&before[..at], &new, &before[at + old.len()..]].concat();
-        toolbox.bookmark.note_edit(&toolbox.workspace, name.as_str(), &before, &after)?;
         toolbox.store(&name, Some(&before), &after)?;
         Ok(ToolResult::plain(format!("Edited {name} at line {}.", text::line_at(&before, at))))
     }

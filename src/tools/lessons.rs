@@ -1,5 +1,6 @@
 //! Memory as the tools use it: `remember`, recall for a goal or a fault, and fixes that worked.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 
 use anyhow::Result;
@@ -11,7 +12,7 @@ use super::clearance::diff_all;
 use super::{ToolResult, Toolbox};
 use crate::config::Feedback;
 use crate::error::{refusal, refuse};
-use crate::memory::{Memory, ModelScope};
+use crate::memory::{MAX_FACT_CHARS, Memory, ModelScope};
 use crate::text;
 use crate::verify::{Observation, Step};
 
@@ -20,7 +21,8 @@ const STATED_CONFIDENCE: f64 = 0.6;
 const FIX_CONFIDENCE: f64 = 0.7;
 /// A larger change is a rewrite, and says nothing about the fault.
 const MAX_FIX_LINES: usize = 8;
-const FIX_PART_CHARACTERS: usize = 200;
+const FIXED_BY: &str = " Fixed by: ";
+const FIX_PART_CHARACTERS: usize = (MAX_FACT_CHARS - FIXED_BY.len()) / 2;
 
 /// Keep a fact for later runs.
 #[derive(Deserialize, JsonSchema)]
@@ -53,6 +55,7 @@ impl Tool for Remember {
 #[derive(Default)]
 pub(super) struct Lessons {
     memory: Option<Memory>,
+    failed: Cell<bool>,
     /// The last diagnosis that facts were recalled for.
     recalled_for: String,
     fault: Option<Fault>,
@@ -83,7 +86,7 @@ impl Toolbox {
 
     /// Remembered facts for the goal, within the budget. Empty if there are none.
     pub(crate) fn recall_for_goal(&self) -> String {
-        self.recall(&self.task.goal).unwrap_or_default()
+        self.recall(|memory| memory.recall_for_goal(&self.task.goal)).unwrap_or_default()
     }
 
     /// What is remembered about a new diagnosis, to follow its text.
@@ -92,14 +95,21 @@ impl Toolbox {
             return Ok(String::new());
         }
         self.lessons.recalled_for.clone_from(&observation.diagnosis);
-        let facts = self.recall(&observation.diagnosis)?;
+        let facts = self.recall(|memory| memory.recall(&observation.diagnosis))?;
         Ok(if facts.is_empty() { facts } else { format!("\nRemembered:\n{facts}") })
     }
 
-    fn recall(&self, about: &str) -> Result<String> {
-        let Some(memory) = &self.lessons.memory else { return Ok(String::new()) };
-        let facts = self.optional("remembered facts", memory.recall(about))?.unwrap_or_default();
+    fn recall(&self, query: impl FnOnce(&Memory) -> Result<Vec<String>>) -> Result<String> {
+        let facts = self.with_memory(query)?.unwrap_or_default();
         Ok(facts.iter().map(|fact| format!("- {fact}")).collect::<Vec<_>>().join("\n"))
+    }
+
+    /// A memory that fails is reported once, and then left alone for the rest of the goal.
+    fn with_memory<T>(&self, action: impl FnOnce(&Memory) -> Result<T>) -> Result<Option<T>> {
+        let Some(memory) = self.lessons.memory.as_ref().filter(|_| !self.lessons.failed.get()) else { return Ok(None) };
+        let outcome = self.optional("memory", action(memory))?;
+        self.lessons.failed.set(outcome.is_none());
+        Ok(outcome)
     }
 
     /// Notes a diagnosis, and remembers it with the small change that makes it go away.
@@ -116,10 +126,9 @@ impl Toolbox {
         } else if observation.passed()
             && let Some(fault) = self.lessons.fault.take_if(|fault| driven || !fault.driven)
             && let Some(fix) = small_change(&diff_all(&fault.sources, &self.workspace.sources()?.texts))
-            && let Some(memory) = &self.lessons.memory
         {
-            let fact = format!("{} Fixed by: {fix}", text::one_line(&fault.diagnosis, FIX_PART_CHARACTERS));
-            self.optional("remembering a fix", memory.remember(&fact, ModelScope::Project, FIX_CONFIDENCE))?;
+            let fact = format!("{}{FIXED_BY}{fix}", text::one_line(&fault.diagnosis, FIX_PART_CHARACTERS));
+            self.with_memory(|memory| memory.remember(&fact, ModelScope::Project, FIX_CONFIDENCE))?;
         }
         Ok(())
     }

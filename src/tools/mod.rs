@@ -149,11 +149,10 @@ impl Toolbox {
     }
 
     /// Runs one reply's calls in order, with one build and boot after the last write. One result for each call.
-    /// Safe to repeat after a crash half way. An `Err` ends the run.
+    /// An `Err` ends the run.
     pub(crate) fn call_all(&mut self, calls: &[ToolCall]) -> Result<Vec<ToolResult>> {
         self.verdict = None;
         self.turn = Turn::default();
-        self.bookmark.start_reply(&self.workspace, calls)?;
         let mut results = Vec::new();
         let mut last_change = None;
         for (index, call) in calls.iter().enumerate() {
@@ -237,9 +236,8 @@ impl Toolbox {
     }
 
     /// The last checkpoint of this run that built and ran soundly; the `restore` tool takes its number.
-    /// `None` when the model could not restore it.
     pub(crate) fn last_good_checkpoint(&self) -> Option<u32> {
-        self.bookmark.last_good().filter(|_| self.config.tools != ToolSet::Classic && !self.config.freeze_sources)
+        self.bookmark.last_good().filter(|_| !self.config.freeze_sources)
     }
 
     /// The server refused a picture: describe them in words from now on.

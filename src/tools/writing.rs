@@ -70,10 +70,12 @@ impl Tool for Restore {
 impl Toolbox {
     /// Checks, clears, writes and records a source.
     pub(super) fn store(&mut self, name: &SourceName, before: Option<&str>, after: &str) -> Result<()> {
-        let violations = if self.config.source_check { lint::check(name.as_str(), after) } else { Vec::new() };
-        if !violations.is_empty() {
+        if self.config.source_check {
+            let violations = lint::check_among(name.as_str(), after, &self.workspace.source_names()?);
             let lines = violations.iter().map(|violation| format!("\n{name}:{}: {}", violation.line, violation.reason));
-            refuse!("{name} was not written:{}", lines.take(VIOLATIONS_SHOWN).collect::<String>());
+            if !violations.is_empty() {
+                refuse!("{name} was not written:{}", lines.take(VIOLATIONS_SHOWN).collect::<String>());
+            }
         }
         if before != Some(after) {
             let diff = diff(name.as_str(), before.unwrap_or_default(), after);
