@@ -1,0 +1,86 @@
+//! `mcp`, through the official Python client and on the wire.
+
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Child, ChildStdout, Command, Stdio};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::{Value, json};
+
+use super::assert_holds;
+use crate::support::{HELLO, Project, Ran, repository};
+
+#[test]
+fn the_official_client_writes_a_kernel_and_receives_its_screenshot() {
+    let project = Project::new();
+    let mut client = Command::new("python3");
+    client.arg(repository().join("tests/it/tools/mcp_client.py")).args([env!("CARGO_BIN_EXE_maraging-loop"), HELLO]);
+    let ran = Ran::from(client.current_dir(project.root()).env("HOME", project.home()).output().unwrap());
+    assert!(!ran.stderr.contains("No module named"), "run this test through scripts/test, which installs the client");
+    let seen = ran.exits(0).json();
+
+    assert_eq!(seen["tools"].as_array().unwrap().len(), 12);
+    for part in ["0xB8000", "expect_text \"hello\""] {
+        assert_holds(seen["instructions"].as_str().unwrap(), part);
+    }
+    let results = seen["results"].as_array().unwrap();
+    for (result, (part, failed)) in results.iter().zip([("hello", false), ("hello", false), ("is a path", true), ("Granted", false)]) {
+        assert_holds(result["content"][0]["text"].as_str().unwrap(), part);
+        assert_eq!(result["isError"], failed);
+    }
+    let picture = &results[1]["content"][1];
+    assert_eq!(picture["mimeType"], "image/png");
+    let picture = image::load_from_memory(&BASE64_STANDARD.decode(picture["data"].as_str().unwrap()).unwrap()).unwrap();
+    assert_eq!((picture.width(), picture.height()), (720, 400));
+    assert!(picture.into_rgb8().pixels().any(|pixel| pixel.0 != [0; 3]));
+}
+
+/// The server, after the handshake and one boot.
+struct Session {
+    server: Child,
+    lines: std::io::Lines<BufReader<ChildStdout>>,
+}
+
+impl Session {
+    fn open(project: &Project) -> Self {
+        let mut command = project.command(&["mcp"]);
+        let mut server = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+        let mut session = Self { lines: BufReader::new(server.stdout.take().unwrap()).lines(), server };
+        let client = json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "t", "version": "1"}});
+        session.request(1, "initialize", &client);
+        session.send(&json!({"jsonrpc": "2.0", "method": "notifications/initialized"}));
+        assert_holds(&session.request(2, "tools/call", &json!({"name": "run_kernel"})).to_string(), "hello");
+        session
+    }
+
+    fn send(&mut self, message: &Value) {
+        writeln!(self.server.stdin.as_ref().unwrap(), "{message}").unwrap();
+    }
+
+    fn request(&mut self, id: u32, method: &str, params: &Value) -> Value {
+        self.send(&json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params}));
+        let mut response: Value = serde_json::from_str(&self.lines.next().unwrap().unwrap()).unwrap();
+        assert_eq!(response["id"], id);
+        response["result"].take()
+    }
+}
+
+#[test]
+fn it_holds_the_workspace_until_stdin_ends() {
+    let project = Project::with_kernel(HELLO);
+    let mut session = Session::open(&project);
+    project.run(&["restore", "1"]).exits(3).says("an MCP server");
+    drop(session.server.stdin.take());
+    assert_eq!(session.server.wait().unwrap().code(), Some(0));
+    assert_eq!(session.lines.count(), 0);
+    assert_eq!(project.run(&["mcp"]).exits(0).stdout, "");
+}
+
+#[test]
+fn ctrl_c_ends_it_while_stdin_is_open() {
+    let project = Project::with_kernel(HELLO);
+    let mut session = Session::open(&project);
+    let _stdin = session.server.stdin.take();
+    kill_process(Pid::from_child(&session.server), Signal::INT).unwrap();
+    assert_eq!(session.server.wait().unwrap().code(), Some(130));
+}

@@ -1,0 +1,132 @@
+//! Pictures for a model that sees, words for one that does not, and the judge with its control picture.
+
+use std::io::{BufRead, BufReader};
+use std::process::{Child, Command, Stdio};
+
+use serde_json::{Value, json};
+
+use super::{RED_BOX, Talk, assert_holds, finish, pictures_in, write};
+use crate::model_server::{Answer, ModelServer, Port, Props};
+use crate::support::{HELLO, Project, repository};
+
+const MEASURED: &str = "red #ff0000 box, 40x30 at 100,50";
+
+fn seeing() -> Props {
+    Props { vision: true, ..Props::default() }
+}
+
+fn look() -> Answer {
+    Answer::call("look", json!({}))
+}
+
+#[test]
+fn a_seeing_model_gets_the_picture_for_graphics_or_when_it_asks() {
+    let answers = [write("kernel.c", HELLO), look(), write("kernel.c", RED_BOX), Answer::call("input", json!({"keys": "a"}))];
+    let talk = Talk::scripted_with(seeing(), &Project::new(), &[], answers);
+    talk.told(&["hello", "hello", MEASURED, "The picture is the same as before."]);
+    assert_eq!(talk.requests.iter().map(|request| pictures_in(request).len()).collect::<Vec<_>>(), [0, 0, 1, 2, 2]);
+}
+
+#[test]
+fn a_text_only_model_gets_measurements_and_a_second_models_words_while_they_last() {
+    let describer = ModelServer::scripted_with(seeing(), [Answer::text("A small red\nrectangle.")]);
+    let answers = [write("kernel.c", RED_BOX), write("kernel.c", &RED_BOX.replace("100", "110"))];
+    let talk = Talk::scripted(&Project::new(), &["--vision-url", &describer.url()], answers);
+    talk.told(&[MEASURED, "40x30 at 110,50 (new)"]).told(&["sees: A small red rectangle.", "600 pixels changed"]);
+    assert_eq!((pictures_in(&describer.requests()[0]).len(), pictures_in(&talk.requests[2]).len()), (1, 0));
+    assert!(talk.events("notice").iter().any(|notice| notice["text"].as_str().unwrap().contains("without a description")));
+}
+
+/// Asks to finish with a red box on the screen. The main model is the judge, and gives these answers.
+fn judged(verdicts: &[&str], claim: Value) -> Talk {
+    let mut verdicts = verdicts.iter().map(|verdict| Answer::text(verdict)).collect::<Vec<_>>().into_iter();
+    let mut replies = [Answer::call("finish", json!({"answer": "done", "steps": claim})), Answer::text("Oh.")].into_iter();
+    let server = ModelServer::start(seeing(), move |request| {
+        if request["tools"].is_null() { verdicts.next().unwrap() } else { replies.next().unwrap() }
+    });
+    Talk::with(&server, &Project::with_kernel(RED_BOX), &["--max-iterations", "2"])
+}
+
+#[test]
+fn a_yes_is_proof_when_the_control_picture_gets_a_no() {
+    let talk = judged(&["Yes.", "No."], json!([]));
+    talk.proved_by(Some("vision"));
+    let [real, control] = &talk.requests[1..] else { panic!("{} requests", talk.requests.len()) };
+    for request in [real, control] {
+        assert_eq!(request["messages"].as_array().unwrap().len(), 1);
+        assert_holds(&request.to_string(), "draw a red box");
+    }
+    assert_ne!(pictures_in(real), pictures_in(control));
+}
+
+#[test]
+fn a_judge_that_says_yes_to_anything_counts_for_nothing() {
+    let summary = judged(&["yes", "yes"], json!([])).proved_by(Some("boots"));
+    assert_holds(summary["reason"].as_str().unwrap(), "said yes to a control picture too");
+}
+
+#[test]
+fn a_no_refuses_unless_pixels_prove_the_picture() {
+    judged(&["No"], json!([])).told(&["does not meet the goal"]).proved_by(None);
+    judged(&[], json!([{"expect_pixel": {"x": "120", "y": 60, "color": "#ff0000"}}])).proved_by(Some("claims"));
+}
+
+#[test]
+fn a_judge_that_fails_does_not_end_the_run() {
+    let broken = ModelServer::scripted_with(seeing(), []);
+    Talk::scripted(&Project::with_kernel(RED_BOX), &["--vision-url", &broken.url()], [finish()]).proved_by(Some("boots"));
+}
+
+/// llama-server with SmolVLM.
+struct RealServer(Child);
+
+impl RealServer {
+    fn start(port: &str) -> Self {
+        let mut command = Command::new(repository().join("scripts/serve"));
+        command.args(["--model", "SmolVLM-256M-Instruct", "--port", port]);
+        let mut server = Self(command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap());
+        let mut log = BufReader::new(server.0.stderr.take().unwrap()).lines().map_while(Result::ok);
+        assert!(log.any(|line| line.contains("listening on")), "the server ended before it listened");
+        std::thread::spawn(move || log.count());
+        server
+    }
+}
+
+impl Drop for RealServer {
+    fn drop(&mut self) {
+        self.0.kill().and_then(|()| self.0.wait()).unwrap();
+    }
+}
+
+#[test]
+#[ignore = "SmolVLM takes about 17 s a picture"]
+fn a_real_but_poor_judge_proves_no_wrong_picture() {
+    let address = Port::closed().address();
+    let _real = RealServer::start(address.rsplit(':').next().unwrap());
+    let drawing = |body: &str| format!("#include \"gfx.h\"\nvoid kernel_main(void) {{ gfx_mode(320, 200); {body} }}");
+    let square = drawing("gfx_rect(110, 50, 100, 100, 0xff0000);");
+    let blue = drawing("gfx_rect(0, 0, 320, 200, 0x0000ff);");
+    let disc = drawing(
+        "for (int y = -60; y <= 60; y++) for (int x = -60; x <= 60; x++) \
+         if (x * x + y * y <= 3600) gfx_pixel(160 + x, 100 + y, 0x00ff00);",
+    );
+    let goals = ["draw a red square", "fill the screen with blue", "draw a green circle"];
+    for (matches, kernels) in [(true, [&square, &blue, &disc]), (false, [&blue, &disc, &square])] {
+        for (goal, kernel) in goals.into_iter().zip(kernels) {
+            let main = ModelServer::scripted([finish(), Answer::text("Oh.")]);
+            let args = ["--json", "--api-url", &main.url(), "--vision-url", &address, "--max-iterations", "2", goal];
+            let events = Project::with_kernel(kernel).run(&args).events();
+            let (summary, told) = (events.last().unwrap(), super::results_in(main.requests().last().unwrap()));
+            eprintln!("{goal}, matching: {matches}, proof: {}, {}, {told:?}", summary["proof"], summary["reason"]);
+            assert!(events.iter().all(|event| event["warning"] != true), "{events:#?}");
+            assert!(matches || summary["proof"] != "vision");
+        }
+    }
+
+    // It cannot call tools, so as the main model it is guided, and meets a picture when its kernel draws one.
+    let project = Project::new();
+    let first = format!("```c\n{square}```");
+    let relay = relay_pictures(address, first);
+    let ran = project.run(&["--json", "--api-url", &relay.url(), "--max-iterations", "3", goals[0]]);
+    eprintln!("as the main model: {}", ran.events().last().unwrap());
+}
