@@ -50,7 +50,7 @@ fn line(checkpoint: &Checkpoint, previous: Option<&Checkpoint>) -> String {
     let line = format!(
         "{:>6}  {}  {:<19}  {:<6}  {}",
         checkpoint.number,
-        checkpoint.time.to_zoned(jiff::tz::TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S"),
+        checkpoint.time.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S"),
         text::one_line(&checkpoint.run, 30),
         if checkpoint.worked { "yes" } else { "-" },
         text::one_line(&changed.join(" "), 50)

@@ -19,7 +19,8 @@ fn the_model_goes_back_to_the_kernel_that_worked_and_forward_again() {
     ];
     let talk = Talk::scripted(&project, &[], answers);
     talk.told(&["has worked yet", "hello", "#DE", "Restored checkpoint 1", "the last is 3", "second.c:3"]);
-    let saved: Vec<_> = talk.events("checkpoint").iter().map(|event| json!([event["number"], event["worked"]])).collect();
+    let saved: Vec<_> =
+        talk.events("checkpoint").iter().map(|event| json!([event["number"], event["worked"]])).collect();
     assert_eq!(json!(saved), json!([[1, true], [2, false], [3, true], [4, false]]));
 }
 
@@ -32,7 +33,10 @@ fn the_user_restores_exact_bytes_and_loses_nothing() {
     project.write("os/kernel.c", "never built");
     project.write("os/boot.s", "nor this");
     let listed = project.run(&["restore", "--json"]).exits(0).json();
-    assert_eq!(json!([listed[0]["worked"], listed[1]["worked"], listed[1]["files"]]), json!([true, false, ["kernel.c"]]));
+    assert_eq!(
+        json!([listed[0]["worked"], listed[1]["worked"], listed[1]["files"]]),
+        json!([true, false, ["kernel.c"]])
+    );
 
     project.run(&["restore", "1"]).exits(0).says("`maraging-loop restore 3` undoes this");
     assert_eq!(project.read("os/kernel.c"), original);

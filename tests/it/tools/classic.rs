@@ -117,7 +117,8 @@ void kernel_main(void) {
     }
 }
 "#;
-    let answers = ["500,30", "(7, 400)", "middle"].map(|to| Answer::call("set_mouse_position", json!({"mouse_pos": to})));
+    let answers =
+        ["500,30", "(7, 400)", "middle"].map(|to| Answer::call("set_mouse_position", json!({"mouse_pos": to})));
     let talk = Talk::scripted(&Project::with_kernel(pointer), &[], answers);
     talk.told(&["at 500,30.", "at 7,400.", "write one like 320,240"]);
     assert_holds(&talk.results()[0], "A PS/2 mouse has no position");

@@ -24,7 +24,9 @@ fn the_official_client_writes_a_kernel_and_receives_its_screenshot() {
         assert_holds(seen["instructions"].as_str().unwrap(), part);
     }
     let results = seen["results"].as_array().unwrap();
-    for (result, (part, failed)) in results.iter().zip([("hello", false), ("hello", false), ("is a path", true), ("Granted", false)]) {
+    for (result, (part, failed)) in
+        results.iter().zip([("hello", false), ("hello", false), ("is a path", true), ("Granted", false)])
+    {
         assert_holds(result["content"][0]["text"].as_str().unwrap(), part);
         assert_eq!(result["isError"], failed);
     }
@@ -46,7 +48,8 @@ impl Session {
         let mut command = project.command(&["mcp"]);
         let mut server = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
         let mut session = Self { lines: BufReader::new(server.stdout.take().unwrap()).lines(), server };
-        let client = json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "t", "version": "1"}});
+        let client =
+            json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "t", "version": "1"}});
         session.request(1, "initialize", &client);
         session.send(&json!({"jsonrpc": "2.0", "method": "notifications/initialized"}));
         assert_holds(&session.request(2, "tools/call", &json!({"name": "run_kernel"})).to_string(), "hello");

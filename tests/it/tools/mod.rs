@@ -72,10 +72,19 @@ impl Talk {
         Self::scripted_with(Props::default(), project, args, answers)
     }
 
-    fn scripted_with(props: Props, project: &Project, args: &[&str], answers: impl IntoIterator<Item = Answer>) -> Self {
+    fn scripted_with(
+        props: Props,
+        project: &Project,
+        args: &[&str],
+        answers: impl IntoIterator<Item = Answer>,
+    ) -> Self {
         let answers: Vec<Answer> = answers.into_iter().chain([Answer::text("That is all.")]).collect();
         let limit = answers.len().to_string();
-        Self::with(&ModelServer::scripted_with(props, answers), project, &[args, &["--max-iterations", &limit]].concat())
+        Self::with(
+            &ModelServer::scripted_with(props, answers),
+            project,
+            &[args, &["--max-iterations", &limit]].concat(),
+        )
     }
 
     fn with(server: &ModelServer, project: &Project, args: &[&str]) -> Self {

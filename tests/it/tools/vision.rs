@@ -2,6 +2,8 @@
 
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use serde_json::{Value, json};
 
@@ -21,7 +23,8 @@ fn look() -> Answer {
 
 #[test]
 fn a_seeing_model_gets_the_picture_for_graphics_or_when_it_asks() {
-    let answers = [write("kernel.c", HELLO), look(), write("kernel.c", RED_BOX), Answer::call("input", json!({"keys": "a"}))];
+    let answers =
+        [write("kernel.c", HELLO), look(), write("kernel.c", RED_BOX), Answer::call("input", json!({"keys": "a"}))];
     let talk = Talk::scripted_with(seeing(), &Project::new(), &[], answers);
     talk.told(&["hello", "hello", MEASURED, "The picture is the same as before."]);
     assert_eq!(talk.requests.iter().map(|request| pictures_in(request).len()).collect::<Vec<_>>(), [0, 0, 1, 2, 2]);
@@ -34,13 +37,16 @@ fn a_text_only_model_gets_measurements_and_a_second_models_words_while_they_last
     let talk = Talk::scripted(&Project::new(), &["--vision-url", &describer.url()], answers);
     talk.told(&[MEASURED, "40x30 at 110,50 (new)"]).told(&["sees: A small red rectangle.", "600 pixels changed"]);
     assert_eq!((pictures_in(&describer.requests()[0]).len(), pictures_in(&talk.requests[2]).len()), (1, 0));
-    assert!(talk.events("notice").iter().any(|notice| notice["text"].as_str().unwrap().contains("without a description")));
+    assert!(
+        talk.events("notice").iter().any(|notice| notice["text"].as_str().unwrap().contains("without a description"))
+    );
 }
 
 /// Asks to finish with a red box on the screen. The main model is the judge, and gives these answers.
 fn judged(verdicts: &[&str], claim: Value) -> Talk {
     let mut verdicts = verdicts.iter().map(|verdict| Answer::text(verdict)).collect::<Vec<_>>().into_iter();
-    let mut replies = [Answer::call("finish", json!({"answer": "done", "steps": claim})), Answer::text("Oh.")].into_iter();
+    let mut replies =
+        [Answer::call("finish", json!({"answer": "done", "steps": claim})), Answer::text("Oh.")].into_iter();
     let server = ModelServer::start(seeing(), move |request| {
         if request["tools"].is_null() { verdicts.next().unwrap() } else { replies.next().unwrap() }
     });
@@ -74,27 +80,39 @@ fn a_no_refuses_unless_pixels_prove_the_picture() {
 #[test]
 fn a_judge_that_fails_does_not_end_the_run() {
     let broken = ModelServer::scripted_with(seeing(), []);
-    Talk::scripted(&Project::with_kernel(RED_BOX), &["--vision-url", &broken.url()], [finish()]).proved_by(Some("boots"));
+    Talk::scripted(&Project::with_kernel(RED_BOX), &["--vision-url", &broken.url()], [finish()])
+        .proved_by(Some("boots"));
 }
 
 /// llama-server with SmolVLM.
-struct RealServer(Child);
+struct RealServer {
+    process: Child,
+    pictures: Arc<AtomicUsize>,
+}
 
 impl RealServer {
     fn start(port: &str) -> Self {
         let mut command = Command::new(repository().join("scripts/serve"));
         command.args(["--model", "SmolVLM-256M-Instruct", "--port", port]);
-        let mut server = Self(command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap());
-        let mut log = BufReader::new(server.0.stderr.take().unwrap()).lines().map_while(Result::ok);
+        let process = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+        let mut server = Self { process, pictures: Arc::default() };
+        let mut log = BufReader::new(server.process.stderr.take().unwrap()).lines().map_while(Result::ok);
         assert!(log.any(|line| line.contains("listening on")), "the server ended before it listened");
-        std::thread::spawn(move || log.count());
+        let pictures = server.pictures.clone();
+        let encoded = log.filter(|line| line.contains("processing image"));
+        std::thread::spawn(move || encoded.for_each(|_| _ = pictures.fetch_add(1, Ordering::SeqCst)));
         server
+    }
+
+    /// How many pictures its log says that it has taken in.
+    fn pictures(&self) -> usize {
+        self.pictures.load(Ordering::SeqCst)
     }
 }
 
 impl Drop for RealServer {
     fn drop(&mut self) {
-        self.0.kill().and_then(|()| self.0.wait()).unwrap();
+        self.process.kill().and_then(|()| self.process.wait()).unwrap();
     }
 }
 
@@ -102,7 +120,7 @@ impl Drop for RealServer {
 #[ignore = "SmolVLM takes about 17 s a picture"]
 fn a_real_but_poor_judge_proves_no_wrong_picture() {
     let address = Port::closed().address();
-    let _real = RealServer::start(address.rsplit(':').next().unwrap());
+    let real = RealServer::start(address.rsplit(':').next().unwrap());
     let drawing = |body: &str| format!("#include \"gfx.h\"\nvoid kernel_main(void) {{ gfx_mode(320, 200); {body} }}");
     let square = drawing("gfx_rect(110, 50, 100, 100, 0xff0000);");
     let blue = drawing("gfx_rect(0, 0, 320, 200, 0x0000ff);");
@@ -123,10 +141,14 @@ fn a_real_but_poor_judge_proves_no_wrong_picture() {
         }
     }
 
-    // It cannot call tools, so as the main model it is guided, and meets a picture when its kernel draws one.
-    let project = Project::new();
-    let first = format!("```c\n{square}```");
-    let relay = relay_pictures(address, first);
-    let ran = project.run(&["--json", "--api-url", &relay.url(), "--max-iterations", "3", goals[0]]);
-    eprintln!("as the main model: {}", ran.events().last().unwrap());
+    // As the main model it takes over a conversation that has just been given a picture.
+    let project = Project::with_kernel(&square);
+    let opening = ModelServer::scripted_with(seeing(), [look()]);
+    Talk::with(&opening, &project, &["--tools", "lean", "--max-iterations", "1"]);
+    let before = real.pictures();
+    let args = ["resume", "--json", "--api-url", &address, "--max-iterations", "1", "--max-reply-tokens", "64"];
+    let events = project.run(&args).exits(1).events();
+    let reply = events.iter().find(|event| event["event"] == "replied").unwrap();
+    eprintln!("as the main model: {reply}");
+    assert!(real.pictures() > before && reply["text"] != "", "{events:#?}");
 }
