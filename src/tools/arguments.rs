@@ -27,6 +27,7 @@ fn trim(schema: &mut Value) {
         match (key.as_str(), value) {
             ("type", kinds @ Value::Array(_)) => *kinds = kinds[0].take(),
             ("properties", Value::Object(properties)) => properties.values_mut().for_each(trim),
+            ("enum", Value::Array(choices)) => choices.retain(|choice| !choice.is_null()),
             ("items", items) => trim(items),
             _ => {}
         }

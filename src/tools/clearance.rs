@@ -9,7 +9,7 @@ use crate::approval::Gates;
 use crate::audit::{Standing, Watch};
 use crate::config::{Config, Gate};
 use crate::error::Refusal;
-use crate::event::{Event, Events};
+use crate::event::Events;
 use crate::workspace::Workspace;
 
 type Texts = BTreeMap<String, String>;
@@ -54,21 +54,21 @@ impl Clearance {
             Some(Standing::Hold(hold)) => self.hold = Some(hold),
             Some(Standing::Unknown(text)) => {
                 self.hold = None;
-                self.events.emit(Event::Notice { warning: false, text })?;
+                self.events.inform(text)?;
             }
             Some(Standing::Clear) => self.hold = None,
             None => {}
         }
         let Some(hold) = &self.hold else { return Ok(()) };
-        let held = || anyhow!("{hold}");
+        let held = || anyhow!("security hold: {hold}\nUpgrade, or pass --override-hold to run all the same.");
         if !self.override_hold {
             if !self.gates.asks(Gate::Hold) {
                 return Err(held());
             }
-            let answer = self.gates.pass(Gate::Hold, &format!("Run despite this {hold}"), "");
+            let answer = self.gates.pass(Gate::Hold, &format!("Override the security hold: {hold}"), "");
             answer.map_err(|error| if error.is::<Refusal>() { held() } else { error })?;
         }
-        self.events.emit(Event::Notice { warning: true, text: format!("running despite this {hold}") })?;
+        self.events.warn(format!("the security hold is overridden: {hold}"))?;
         self.hold = None;
         Ok(())
     }

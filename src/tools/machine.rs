@@ -12,7 +12,7 @@ use crate::config::Feedback;
 use crate::error::refuse;
 use crate::verify::Outcome;
 
-/// Boot afresh, then optional input.
+/// Boot afresh; then keys and steps as for input.
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct RunKernel {
     keys: Option<String>,
@@ -28,9 +28,9 @@ impl Tool for RunKernel {
     }
 }
 
-/// Drive the kernel, which is paused between calls. keys: ls<Enter><Up><Ctrl-C>. mouse: dx, dy, and
-/// press, release or click: left. steps: a list of these, or of ping: IP, expect_text, expect_serial,
-/// expect_pixel: {x,y,color}.
+/// Drive the kernel, which is paused between calls. keys: ls<Enter><Up><Ctrl-C>. mouse: dx, dy (down), and
+/// press (before the move), release or click: "left". steps run in order: [{"keys":"a"},{"mouse":{"dx":5}},
+/// {"wait_ms":50},{"ping":"10.0.2.15"},{"expect_text":"a"},{"expect_pixel":{"x":0,"y":0,"color":"#ff0000"}}]
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct Input {
     keys: Option<String>,

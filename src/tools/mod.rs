@@ -220,8 +220,7 @@ impl Toolbox {
             Ok(value) => Ok(Some(value)),
             Err(error) => {
                 cancel::check()?;
-                self.events
-                    .emit(Event::Notice { warning: true, text: format!("going on without {what}: {error:#}") })?;
+                self.events.warn(format!("going on without {what}: {error:#}"))?;
                 Ok(None)
             }
         }

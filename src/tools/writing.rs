@@ -63,7 +63,11 @@ impl Tool for Restore {
             toolbox.record_change(&change.name, &diff, kept)?;
         }
         toolbox.select_as(&checkpoint)?;
-        Ok(ToolResult::plain(format!("Restored checkpoint {number}. What it replaced is checkpoint {left}.")))
+        Ok(ToolResult::plain(if changes.is_empty() {
+            format!("The sources are already those of checkpoint {number}. A lower number goes further back.")
+        } else {
+            format!("Restored checkpoint {number}. What it replaced is checkpoint {left}.")
+        }))
     }
 }
 
@@ -89,7 +93,7 @@ impl Toolbox {
 
     fn record_change(&self, file: &str, diff: &str, kept: Option<String>) -> Result<()> {
         if let Some(kept) = kept {
-            self.events.emit(Event::Notice { warning: false, text: format!("your os/{file} is kept as {kept}") })?;
+            self.events.inform(format!("your os/{file} is kept as {kept}"))?;
         }
         self.events.emit(Event::FileChanged { file: file.to_owned(), diff: text::clip(diff, DIFF_CHARACTERS) })
     }
