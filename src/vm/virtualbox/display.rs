@@ -1,0 +1,93 @@
+//! Looks at a paused guest's screen.
+
+use std::cmp::Ordering;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use image::RgbImage;
+
+use super::exchange::{self, Exchange};
+use super::fault::{self, Kind};
+use super::guest::Guest;
+use super::text::{self, Characters, Cursor};
+use crate::screen::TextScreen;
+
+/// Half of the 200 ms for which blinking text is dark, and five refreshes of the display.
+const MOMENT: Duration = Duration::from_millis(100);
+const FURTHER_LOOKS: usize = 3;
+
+#[derive(Default)]
+pub(super) struct Display {
+    /// With the `Guest::pauses` at which it was read.
+    last: Option<(u64, View)>,
+}
+
+pub(super) struct View {
+    /// `None` in a graphics mode.
+    pub(super) text: Option<TextScreen>,
+    /// `None` when VirtualBox could draw nothing.
+    picture: Option<RgbImage>,
+}
+
+impl Display {
+    /// The screen of a guest that is gone stays as it was last seen.
+    pub(super) fn view(&mut self, guest: &mut Guest, exchange: &Exchange) -> Result<&View> {
+        let view = match self.last.take() {
+            Some((read_at, view)) if read_at == guest.pauses || !guest.is_intact => view,
+            None if !guest.is_intact => View { text: Some(TextScreen { columns: 80, cells: vec![] }), picture: None },
+            earlier => settled_view(guest, exchange, &earlier.map(|(_, view)| view.hidden_text()).unwrap_or_default())?,
+        };
+        Ok(&self.last.insert((guest.pauses, view)).1)
+    }
+}
+
+impl View {
+    fn read(guest: &Guest, exchange: &Exchange) -> Result<Self> {
+        let picture = screenshot(guest, exchange)?;
+        let Some(characters) = Characters::parse(&guest.debug(&["vgatext", "screen"])?) else {
+            return Ok(Self { text: None, picture });
+        };
+        let cursor = Cursor::parse(&guest.debug(&["vgacr"])?);
+        Ok(Self { text: Some(text::read(&characters, picture.as_ref(), cursor.as_ref())), picture })
+    }
+
+    pub(super) fn picture(&self) -> RgbImage {
+        self.picture.clone().unwrap_or_else(|| RgbImage::new(720, 400))
+    }
+
+    fn hidden_text(&self) -> String {
+        self.text.as_ref().map(TextScreen::invisible_text).unwrap_or_default().replace([' ', '\n'], "")
+    }
+}
+
+/// VirtualBox draws a new video mode only after the guest has run in it, and hides blinking text half of the time.
+/// `known_hidden` has stayed unreadable before, and is not worth another wait.
+fn settled_view(guest: &mut Guest, exchange: &Exchange, known_hidden: &str) -> Result<View> {
+    let mut view = View::read(guest, exchange)?;
+    for _ in 0..FURTHER_LOOKS {
+        let hidden = view.hidden_text();
+        if !guest.can_run() || (view.picture.is_some() && (hidden.is_empty() || hidden == known_hidden)) {
+            break;
+        }
+        guest.pass(MOMENT)?;
+        if !guest.is_intact {
+            break;
+        }
+        let later = View::read(guest, exchange)?;
+        match later.hidden_text().len().cmp(&hidden.len()) {
+            Ordering::Less => return Ok(later),
+            Ordering::Greater if view.picture.is_some() => break,
+            _ => view = later,
+        }
+    }
+    Ok(view)
+}
+
+fn screenshot(guest: &Guest, exchange: &Exchange) -> Result<Option<RgbImage>> {
+    match guest.vm.call("controlvm", &["screenshotpng", &exchange.path(exchange::PICTURE)]) {
+        Err(error) if fault::kind_of(&error) == Kind::NoPicture => return Ok(None),
+        result => result?,
+    };
+    let picture = image::load_from_memory(&exchange.read_from(exchange::PICTURE, 0)?);
+    Ok(Some(picture.context("VirtualBox wrote a screenshot that cannot be read; is the disk full?")?.into_rgb8()))
+}

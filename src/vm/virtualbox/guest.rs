@@ -1,0 +1,279 @@
+//! A booted guest: lets it run for a while, types to it, and finds out what became of it.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+
+use super::debugger::{self, Log};
+use super::info::State;
+use super::manage::{PATIENCE, POLL};
+use super::memory::Code;
+use super::power::Vm;
+use crate::cancel;
+use crate::keys::Chord;
+use crate::vm::KernelLayout;
+use crate::vm::state::{Activity, Crash, MachineState, Registers, Traps};
+
+/// The firmware's logo and a first start after the host booted take seconds that are not the kernel's.
+const LEAST_BOOT_WAIT: Duration = Duration::from_secs(10);
+/// While booting, the log is read once in this many looks at the registers.
+const LOOKS_PER_LOG: u32 = 8;
+/// The keyboard silently drops what exceeds 64 bytes, and a release takes two of them.
+const SCANCODES_PER_CALL: usize = 24;
+/// A guest that takes no key for this long has stopped reading.
+const KEY_PATIENCE: Duration = Duration::from_secs(2);
+
+pub(super) struct Guest {
+    pub(super) vm: Vm,
+    pub(super) code: Code,
+    pub(super) activity: Activity,
+    pub(super) registers: Registers,
+    traps: Traps,
+    pub(super) time: Duration,
+    /// Counts the runs, so that what was read from the paused guest can be kept until it changes.
+    pub(super) pauses: u64,
+    /// False once the guest has switched off, rebooted or lost its process, and taken its screen and memory along.
+    pub(super) is_intact: bool,
+}
+
+impl Guest {
+    /// Starts the VM, and pauses it once the kernel runs.
+    pub(super) fn boot(vm: &Vm, code: Code, kernel: Option<&KernelLayout>, wait: Duration) -> Result<Self> {
+        vm.call("startvm", &["--type", "headless"])?;
+        let mut guest = Self {
+            vm: vm.clone(),
+            code,
+            activity: Activity::Running,
+            registers: Registers::default(),
+            traps: Traps::default(),
+            time: Duration::ZERO,
+            pauses: 0,
+            is_intact: true,
+        };
+        let in_time = guest.await_entry(kernel, Instant::now() + wait.max(LEAST_BOOT_WAIT))?;
+        guest.pause()?;
+        if !in_time && kernel.is_some() && !guest.activity.is_final() && !is_entered(&guest.registers, kernel) {
+            guest.activity = Activity::Crashed(Crash::NotEntered);
+        }
+        Ok(guest)
+    }
+
+    /// False if the firmware or the boot loader still ran at `deadline`.
+    fn await_entry(&self, kernel: Option<&KernelLayout>, deadline: Instant) -> Result<bool> {
+        let mut looks = 0;
+        while Instant::now() < deadline {
+            cancel::check()?;
+            looks += 1;
+            let is_over = match self.read_registers() {
+                Ok(registers) => is_entered(&registers, kernel),
+                Err(error) if self.vm.info()?.state() == State::Running => return Err(error),
+                Err(_) => true,
+            };
+            // A kernel can crash or reboot between two looks.
+            let has_ended = |log: &str| ["RESETTING", "GURU_MEDITATION"].iter().any(|end| Log::new(log).reached(end));
+            if is_over || (looks % LOOKS_PER_LOG == 0 && has_ended(&self.log()?)) {
+                return Ok(true);
+            }
+            std::thread::sleep(POLL);
+        }
+        Ok(false)
+    }
+
+    pub(super) fn run(&mut self, span: Duration, deadline: Instant) -> Result<Activity> {
+        if !self.activity.is_final() {
+            self.pass(span.min(deadline.saturating_duration_since(Instant::now())))?;
+        }
+        if self.activity == Activity::Running && self.code.follows_hlt(self.registers.eip) {
+            self.pass(Duration::ZERO)?;
+        }
+        Ok(self.activity.clone())
+    }
+
+    /// Lets time pass, also for a halted guest, whose display still blinks and changes modes.
+    pub(super) fn pass(&mut self, span: Duration) -> Result<()> {
+        self.while_running(|_| {
+            let end = Instant::now() + span;
+            while let Some(left) = end.checked_duration_since(Instant::now()) {
+                cancel::check()?;
+                std::thread::sleep(left.min(POLL));
+            }
+            Ok(())
+        })
+    }
+
+    pub(super) fn type_keys(&mut self, chords: &[Chord]) -> Result<()> {
+        if self.activity.is_final() {
+            return Ok(());
+        }
+        self.while_running(|guest| {
+            for batch in batches(chords) {
+                cancel::check()?;
+                let digits: Vec<String> = batch.iter().map(|byte| format!("{byte:02x}")).collect();
+                let words = ["controlvm", &guest.vm.uuid, "keyboardputscancode"];
+                // Never repeated: a part of it may have been typed.
+                guest.vm.manage.call_once(&words.into_iter().chain(digits.iter().map(|d| &**d)).collect::<Vec<_>>())?;
+                if !guest.keyboard_drains()? {
+                    break;
+                }
+            }
+            Ok(())
+        })
+    }
+
+    fn keyboard_drains(&self) -> Result<bool> {
+        let (mut least, mut since) = (u32::MAX, Instant::now());
+        loop {
+            let overdue = since.elapsed() > KEY_PATIENCE;
+            match debugger::keyboard_backlog(&self.debug(&["ps2k"])?) {
+                None | Some(0) => return Ok(true),
+                Some(backlog) if backlog < least => (least, since) = (backlog, Instant::now()),
+                Some(_) if overdue => return Ok(false),
+                Some(_) => std::thread::sleep(POLL),
+            }
+            cancel::check()?;
+        }
+    }
+
+    pub(super) fn state(&self) -> MachineState {
+        let device = |name| self.is_intact.then(|| self.debug(&[name]).ok()).flatten();
+        MachineState {
+            activity: self.activity.clone(),
+            registers: self.registers.clone(),
+            traps: self.traps.clone(),
+            pics: device("pic").and_then(|dump| debugger::pics(&dump)),
+            ps2_status: device("ps2c").and_then(|dump| debugger::byte_after(&dump, "Status:")),
+        }
+    }
+
+    pub(super) fn can_run(&self) -> bool {
+        self.is_intact && !matches!(self.activity, Activity::Crashed(_))
+    }
+
+    pub(super) fn debug(&self, item: &[&str]) -> Result<String> {
+        self.vm.call("debugvm", &[&["info"], item].concat())
+    }
+
+    fn while_running(&mut self, act: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
+        let resumed = self.vm.control("resume");
+        let start = Instant::now();
+        let acted = resumed.and_then(|()| act(self));
+        let stopped = self.pause()?;
+        self.time += stopped - start;
+        // A call fails when the guest ends under it, and then that is the news.
+        if self.can_run() { acted } else { Ok(cancel::check()?) }
+    }
+
+    /// Pauses the guest and learns its state. Returns when it stopped.
+    fn pause(&mut self) -> Result<Instant> {
+        let deadline = Instant::now() + PATIENCE;
+        let state = loop {
+            let Err(error) = self.vm.control("pause") else { break State::Paused };
+            match self.vm.info()?.state() {
+                State::Running | State::Switching | State::Busy if Instant::now() > deadline => return Err(error),
+                State::Running | State::Switching | State::Busy => std::thread::sleep(POLL),
+                state => break state,
+            }
+        };
+        let stopped = Instant::now();
+        self.pauses += 1;
+        match state {
+            _ if Log::new(&self.log()?).reached("RESETTING") => self.lose(Activity::Crashed(Crash::Reset)),
+            State::Paused => self.sample()?,
+            State::Guru => self.read_guru()?,
+            State::Off => self.lose(Activity::PoweredOff),
+            _ => self.lose(Activity::Crashed(Crash::Hypervisor("the VM's process ended; see its VBox.log".into()))),
+        }
+        Ok(stopped)
+    }
+
+    fn lose(&mut self, activity: Activity) {
+        (self.activity, self.registers, self.is_intact) = (activity, Registers::default(), false);
+    }
+
+    /// VirtualBox does not say that a processor is halted. One that merely passes a `hlt` differs in the next sample.
+    fn sample(&mut self) -> Result<()> {
+        let registers = self.read_registers()?;
+        self.activity = match self.code.follows_hlt(registers.eip) {
+            true if registers.interrupts_on() => Activity::Idle,
+            true if registers == self.registers => Activity::Halted,
+            _ => Activity::Running,
+        };
+        self.registers = registers;
+        Ok(())
+    }
+
+    fn read_guru(&mut self) -> Result<()> {
+        let deadline = Instant::now() + PATIENCE;
+        let guru = loop {
+            let guru = Log::new(&self.log()?).guru();
+            if guru.as_ref().is_some_and(|guru| guru.is_complete) || Instant::now() > deadline {
+                break guru;
+            }
+            std::thread::sleep(POLL);
+        };
+        let crash = match guru {
+            Some(guru) => {
+                (self.registers, self.traps) = (guru.registers, guru.traps);
+                guru.crash
+            }
+            None => {
+                self.registers = self.read_registers().unwrap_or_default();
+                Crash::Hypervisor("Guru Meditation".into())
+            }
+        };
+        self.activity = Activity::Crashed(crash);
+        Ok(())
+    }
+
+    fn read_registers(&self) -> Result<Registers> {
+        debugger::registers(&self.debug(&["cpumguest", "verbose"])?)
+            .context("VirtualBox shows no x86 registers in a known form. Use version 6.1 to 7.2, or --backend qemu.")
+    }
+
+    /// Asked of VBoxManage, since the file may be another user's.
+    fn log(&self) -> Result<String> {
+        self.vm.call("showvminfo", &["--log", "0"])
+    }
+}
+
+/// The firmware and GRUB also run in protected mode, GRUB even at 1 MiB. Their own GDTs give them away.
+fn is_entered(registers: &Registers, kernel: Option<&KernelLayout>) -> bool {
+    const ONE_MIB: u32 = 1 << 20;
+    let in_kernel = |address| kernel.is_some_and(|kernel| kernel.extent.contains(&address));
+    let has_boot_gdt = matches!(registers.gdt.base, 0x8000..0x1_0000 | 0xC_0000..ONE_MIB | 0xFFFC_0000..);
+    let has_own_gdt = !has_boot_gdt && registers.gdt.base >= ONE_MIB;
+    let is_in_its_code = registers.eip >= ONE_MIB || in_kernel(registers.eip);
+    has_own_gdt || (registers.protected_mode() && !has_boot_gdt && is_in_its_code)
+}
+
+/// Whole chords only: a key that stayed down between two calls would repeat.
+fn batches(chords: &[Chord]) -> Vec<Vec<u8>> {
+    let mut batches: Vec<Vec<u8>> = Vec::new();
+    for bytes in chords.iter().map(Chord::scancodes) {
+        match batches.last_mut() {
+            Some(last) if last.len() + bytes.len() <= SCANCODES_PER_CALL => last.extend(bytes),
+            _ => batches.push(bytes),
+        }
+    }
+    batches
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::vm::state::Table;
+
+    #[test]
+    fn the_firmware_and_grub_are_not_taken_for_the_kernel() {
+        let kernel = KernelLayout { entry: 0x10_000C, extent: 0x10_0000..0x11_0000, stack_guard: None };
+        let entered = |cr0, eip, base| {
+            let registers = Registers { cr0, eip, gdt: Table { base, limit: 0x27 }, ..Registers::default() };
+            is_entered(&registers, Some(&kernel))
+        };
+        assert!(!entered(0x10, 0xFFF0, 0), "reset");
+        assert!(!entered(0x11, 0x7FE_1234, 0xF_6180), "firmware");
+        assert!(!entered(0x11, 0x10_0010, 0x8280), "GRUB, just unpacked");
+        assert!(entered(0x11, 0x10_0010, 0x10B0), "a stub that keeps the GDT it was handed");
+        assert!(entered(0x11, 0x40, 0x10_0040), "a kernel that called address 0");
+    }
+}

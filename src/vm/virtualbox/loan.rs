@@ -1,0 +1,191 @@
+//! Sets a user's VM up for a kernel, and puts it back. Each change is noted on disk before it is made.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, bail};
+use serde::{Deserialize, Serialize};
+
+use super::exchange::{self, Exchange};
+use super::fault::{self, Kind};
+use super::info::{EMPTY_DRIVE, Info, NO_DRIVE, Slot, State};
+use super::power::Vm;
+
+const NOTE_VERSION: u32 = 1;
+const MAX_NOTE_BYTES: usize = 64 << 10;
+/// Added to a VM that has no place for a DVD drive.
+const OUR_CONTROLLER: &str = "maraging-loop";
+
+/// How the VM was found. The file is named by the VM's UUID, so a note that came with a clone fits no VM.
+#[derive(Default, PartialEq, Clone, Serialize, Deserialize)]
+#[serde(default)]
+struct Note {
+    version: u32,
+    /// The snapshot that holds the user's saved state.
+    snapshot: Option<String>,
+    /// By their keys in `showvminfo`.
+    settings: BTreeMap<String, String>,
+    /// Where the ISO goes, and what was there.
+    drive: Option<(Slot, String)>,
+}
+
+#[derive(Clone)]
+pub(super) struct Loan {
+    pub(super) vm: Vm,
+    pub(super) exchange: Exchange,
+}
+
+impl Loan {
+    /// Whether the VM boots this workspace's ISO, so that whatever runs in it is no guest of the user's.
+    pub(super) fn is_open(&self, info: &Info) -> Result<bool> {
+        Ok(self.holds_our_iso(&self.read_note()?, info))
+    }
+
+    /// Prepares a VM that is off or saved. A note left by a killed run is carried on; `noted` is called once
+    /// there is a note that `close` may act on.
+    pub(super) fn open(&self, info: &Info, noted: impl FnOnce()) -> Result<()> {
+        let earlier = self.read_note()?;
+        let mut note = Note { version: NOTE_VERSION, ..earlier.clone() };
+        let is_open = self.holds_our_iso(&note, info);
+        let slot = info.boot_slot();
+        if !is_open {
+            // The user may have worked in the VM since an earlier note, and going back would lose that work.
+            note.snapshot = if info.state() == State::Saved { Some(self.keep_saved_state()?) } else { None };
+            let place = slot.clone().unwrap_or(Slot { controller: OUR_CONTROLLER.into(), port: 1, device: 0 });
+            let found = info.medium(&place).to_owned();
+            note.drive = Some((place, found));
+        }
+        let mut changes = Vec::new();
+        for (key, wanted) in self.wanted_settings() {
+            let found = setting(info, key);
+            if found != wanted {
+                changes.extend(modify_arguments(key, &wanted));
+                note.settings.insert(key.into(), found);
+            }
+        }
+        if note != earlier {
+            self.exchange.workspace.put(exchange::FOLDER, &self.note_name(), &serde_json::to_vec_pretty(&note)?)?;
+        }
+        noted();
+
+        if info.state() == State::Saved {
+            self.vm.call("discardstate", &[])?;
+        }
+        if let Some((place, _)) = note.drive.filter(|_| !is_open) {
+            if slot.is_none() {
+                self.vm.call("storagectl", &["--name", OUR_CONTROLLER, "--add", "ide"])?;
+            }
+            self.attach(&place, &self.exchange.path(exchange::ISO))?;
+        }
+        self.modify(&changes)
+    }
+
+    /// Powers the VM off and puts back what the note lists.
+    pub(super) fn close(&self) -> Result<()> {
+        let info = self.vm.power_off()?;
+        let note = self.read_note()?;
+        let put_back = match &note.snapshot {
+            Some(name) => self.vm.call("snapshot", &["restore", name]).map(drop),
+            None => self.undo(&note, &info),
+        };
+        put_back.with_context(|| format!("cannot put the VM {:?} back as it was; the next run will", self.vm.name))?;
+        self.exchange.workspace.remove(exchange::FOLDER, &self.note_name())?;
+        if let Some(name) = &note.snapshot {
+            self.vm.call("snapshot", &["delete", name])?;
+        }
+        // This only tidies VirtualBox's list of images, and is refused if a snapshot of the user's names the ISO.
+        let _ = self.vm.manage.call_once(&["closemedium", "dvd", &self.exchange.path(exchange::ISO)]);
+        Ok(())
+    }
+
+    /// A snapshot shares the saved state's file, which then outlives `discardstate`.
+    fn keep_saved_state(&self) -> Result<String> {
+        let name = format!("Saved state before maraging-loop, {:.0}", jiff::Timestamp::now());
+        self.vm.call("snapshot", &["take", &name]).context("cannot keep the VM's saved state, so it was left alone")?;
+        Ok(name)
+    }
+
+    /// What the user has set since is left as they set it.
+    fn undo(&self, note: &Note, info: &Info) -> Result<()> {
+        let still_ours = self.wanted_settings().into_iter().filter(|(key, wanted)| setting(info, key) == *wanted);
+        let changes = still_ours.filter_map(|(key, _)| Some(modify_arguments(key, note.settings.get(key)?)));
+        self.modify(&changes.flatten().collect::<Vec<_>>())?;
+        if let Some((slot, medium)) = note.drive.as_ref().filter(|_| self.holds_our_iso(note, info)) {
+            match self.attach(slot, medium) {
+                // The user's image is gone.
+                Err(error) if fault::kind_of(&error) == Kind::Medium => self.attach(slot, EMPTY_DRIVE)?,
+                result => result?,
+            }
+        }
+        if info.controller_kind(OUR_CONTROLLER).is_some() {
+            self.vm.call("storagectl", &["--name", OUR_CONTROLLER, "--remove"])?;
+        }
+        Ok(())
+    }
+
+    fn wanted_settings(&self) -> [(&'static str, String); 7] {
+        [
+            ("firmware", "BIOS".into()),
+            ("boot1", "dvd".into()),
+            ("triplefaultreset", "off".into()),
+            ("clipboard", "disabled".into()),
+            ("draganddrop", "disabled".into()),
+            ("uart1", "0x03f8,4".into()),
+            ("uartmode1", format!("file,{}", self.exchange.path(exchange::SERIAL))),
+        ]
+    }
+
+    fn holds_our_iso(&self, note: &Note, info: &Info) -> bool {
+        note.drive.as_ref().is_some_and(|(slot, _)| info.medium(slot) == self.exchange.path(exchange::ISO))
+    }
+
+    fn modify(&self, arguments: &[String]) -> Result<()> {
+        if !arguments.is_empty() {
+            self.vm.call("modifyvm", &arguments.iter().map(String::as_str).collect::<Vec<_>>())?;
+        }
+        Ok(())
+    }
+
+    fn attach(&self, slot: &Slot, medium: &str) -> Result<()> {
+        let (port, device) = (slot.port.to_string(), slot.device.to_string());
+        let mut args = vec!["--storagectl", &slot.controller, "--port", &port, "--device", &device, "--medium", medium];
+        if medium != NO_DRIVE {
+            args.extend(["--type", "dvddrive"]);
+        }
+        self.vm.call("storageattach", &args).map(drop)
+    }
+
+    fn note_name(&self) -> String {
+        format!("{}.json", self.vm.uuid)
+    }
+
+    fn read_note(&self) -> Result<Note> {
+        let name = self.note_name();
+        let Some(bytes) = self.exchange.workspace.get(exchange::FOLDER, &name, MAX_NOTE_BYTES)? else {
+            return Ok(Note::default());
+        };
+        let path = self.exchange.path(&name);
+        let damaged =
+            || format!("{path} is damaged. It says how the VM was set up before: check the VM, then delete it");
+        let note: serde_json::Value = serde_json::from_slice(&bytes).with_context(damaged)?;
+        if note["version"].as_u64() > Some(NOTE_VERSION.into()) {
+            bail!("{path} was written by a newer maraging-loop. Run that version once, to put the VM back as it was.");
+        }
+        serde_json::from_value(note).with_context(damaged)
+    }
+}
+
+/// A serial port that is off shows no mode.
+fn setting(info: &Info, key: &str) -> String {
+    info.get(key).unwrap_or(if key == "uartmode1" { "disconnected" } else { "off" }).to_owned()
+}
+
+/// How `modifyvm` is told a value that `showvminfo` shows.
+fn modify_arguments(key: &str, value: &str) -> Vec<String> {
+    let option = if key == "clipboard" { "--clipboard-mode".into() } else { format!("--{key}") };
+    let values = if key.starts_with("uart") {
+        value.splitn(2, ',').map(Into::into).collect()
+    } else {
+        vec![value.to_lowercase()]
+    };
+    [vec![option], values].concat()
+}
