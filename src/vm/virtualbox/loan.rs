@@ -56,10 +56,9 @@ impl Loan {
         }
         let mut changes = Vec::new();
         for (key, wanted) in self.wanted_settings() {
-            let found = setting(info, key);
-            if found != wanted {
+            if let Some(found) = setting(info, key).filter(|found| *found != wanted) {
                 changes.extend(modify_arguments(key, &wanted));
-                note.settings.insert(key.into(), found);
+                note.settings.insert(key.into(), found.into());
             }
         }
         if note != earlier {
@@ -106,7 +105,7 @@ impl Loan {
 
     /// What the user has set since is left as they set it.
     fn undo(&self, note: &Note, info: &Info) -> Result<()> {
-        let still_ours = self.wanted_settings().into_iter().filter(|(key, wanted)| setting(info, key) == *wanted);
+        let still_ours = self.wanted_settings().into_iter().filter(|(key, wanted)| setting(info, key) == Some(wanted));
         let changes = still_ours.filter_map(|(key, _)| Some(modify_arguments(key, note.settings.get(key)?)));
         self.modify(&changes.flatten().collect::<Vec<_>>())?;
         if let Some((slot, medium)) = note.drive.as_ref().filter(|_| self.holds_our_iso(note, info)) {
@@ -175,8 +174,8 @@ impl Loan {
 }
 
 /// A serial port that is off shows no mode.
-fn setting(info: &Info, key: &str) -> String {
-    info.get(key).unwrap_or(if key == "uartmode1" { "disconnected" } else { "off" }).to_owned()
+fn setting<'a>(info: &'a Info, key: &str) -> Option<&'a str> {
+    info.get(key).or((key == "uartmode1").then_some("disconnected"))
 }
 
 /// How `modifyvm` is told a value that `showvminfo` shows.

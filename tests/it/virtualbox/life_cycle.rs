@@ -1,0 +1,187 @@
+//! A user's VM is taken from any state, and left as it was found.
+
+use std::process::{Child, Stdio};
+
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::json;
+
+use super::host::{GOAL, Host, write_kernel};
+use crate::model_server::{Answer, ModelServer};
+use crate::support::{CRASHING, HELLO, Ran};
+
+const START: &str = "startvm agentos --type headless";
+
+/// Proves the goal after these calls, and finds the VM as it was before them.
+fn prove_after(host: &Host, calls: &[&str], state: &str) {
+    let before = host.vm();
+    for call in calls {
+        host.manage(call);
+    }
+    while !host.vm().contains(state) {}
+    host.prove_hello().says("VirtualBox VM \"agentos\"");
+    assert_eq!(host.vm(), before);
+}
+
+#[test]
+fn the_goal_is_proved_in_a_vm_that_is_off() {
+    let host = Host::with_users_vm();
+    prove_after(&host, &[], "poweroff");
+    assert!(!host.calls().contains("acpipowerbutton"), "a halted kernel cannot answer it");
+}
+
+#[test]
+fn a_running_guest_is_asked_before_its_power_is_cut() {
+    let host = Host::with_users_vm();
+    prove_after(&host, &[START], "running");
+    let calls = host.calls();
+    assert!(calls.find("acpipowerbutton").unwrap() < calls.find("poweroff").unwrap());
+    assert_eq!(calls.matches("acpipowerbutton").count(), 1, "the inner loop does not wait for the button");
+}
+
+#[test]
+fn the_goal_is_proved_in_a_paused_vm() {
+    prove_after(&Host::with_users_vm(), &[START, "controlvm agentos pause"], "paused");
+}
+
+#[test]
+fn the_goal_is_proved_in_an_aborted_vm() {
+    prove_after(&Host::with_users_vm(), &[START, "startvm agentos --type emergencystop"], "aborted");
+}
+
+#[test]
+fn the_goal_is_proved_in_a_vm_that_is_still_locked() {
+    let host = Host::with_users_vm();
+    host.set_knobs(json!({"lock_calls": 7}));
+    prove_after(&host, &[START, "controlvm agentos poweroff"], "SessionName");
+}
+
+#[test]
+fn the_goal_is_proved_after_a_guru_meditation() {
+    let host = Host::with_users_vm();
+    host.project.write("os/kernel.c", CRASHING);
+    host.run(&["try", "--backend", "qemu", "--boot", "iso"]).exits(1);
+    std::fs::rename(host.project.root().join("os/os.iso"), host.path("crashing.iso")).unwrap();
+    host.insert(host.path("crashing.iso"));
+    host.manage("modifyvm agentos --boot1 dvd --triplefaultreset off");
+    prove_after(&host, &[START], "gurumeditation");
+}
+
+#[test]
+fn a_saved_state_is_there_again_afterwards() {
+    let host = Host::with_users_vm();
+    host.manage(START);
+    host.manage("controlvm agentos savestate");
+    while host.vm().contains("SessionName") {}
+    prove_after(&host, &[], "VMState=\"saved\"");
+    assert!(host.path(".config/VirtualBox/agentos/memory.sav").exists());
+}
+
+#[test]
+fn a_saved_state_that_cannot_be_kept_is_left_alone() {
+    let host = Host::with_users_vm();
+    host.manage(START);
+    host.manage("controlvm agentos savestate");
+    host.set_knobs(json!({"fail": {"snapshot": "Could not create the differencing image (VERR_DISK_FULL)"}}));
+    host.project.write("os/kernel.c", HELLO);
+    host.run(&["try"]).exits(3).says("left alone").says("VERR_DISK_FULL");
+    assert!(host.vm().contains("VMState=\"saved\""));
+}
+
+/// A VM that is off, and whose lock `session` never gives up.
+fn locked_for_good(session: &str) -> Host {
+    let host = Host::with_users_vm();
+    host.set_knobs(json!({"lock_calls": 1_000_000}));
+    host.manage(START);
+    host.manage("controlvm agentos poweroff");
+    host.set_knobs(json!({"session": session}));
+    host.project.write("os/kernel.c", HELLO);
+    host
+}
+
+#[test]
+#[ignore = "waits out the ten seconds that a lock may last"]
+fn a_hung_vm_process_is_ended_but_a_users_window_is_not() {
+    let host = locked_for_good("headless");
+    host.run(&["try", "--expect", "hello"]).exits(0);
+    assert!(host.calls().contains("emergencystop"));
+    let host = locked_for_good("GUI/Qt");
+    host.run(&["try"]).exits(3).says("stays locked by GUI/Qt").says("Close its window");
+    assert!(!host.calls().contains("emergencystop"));
+}
+
+/// A run whose kernel has been booted, and which waits for the model.
+fn waiting_run(host: &Host) -> (Child, ModelServer) {
+    let idle = "#include \"irq.h\"\nstatic void tick(void) {}\n\
+                void kernel_main(void) { irq_install(0, tick); for (;;) __asm__(\"hlt\"); }\n";
+    let server = ModelServer::scripted([write_kernel(idle), Answer::silence()]);
+    let mut command = host.command(&["--goal", GOAL, "--api-url", &server.url()]);
+    let child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    server.wait_for_requests(2);
+    assert!(host.vm().contains("VMState=\"paused\""));
+    (child, server)
+}
+
+fn press_ctrl_c(child: &Child) {
+    kill_process(Pid::from_child(child), Signal::INT).unwrap();
+}
+
+#[test]
+fn ctrl_c_leaves_the_vm_off_and_unlocked() {
+    let host = Host::with_users_vm();
+    let before = host.vm();
+    let (child, _server) = waiting_run(&host);
+    press_ctrl_c(&child);
+    Ran::from(child.wait_with_output().unwrap()).exits(130);
+    assert_eq!(host.vm(), before);
+    host.manage("modifyvm agentos --memory 64");
+}
+
+#[test]
+fn a_second_ctrl_c_does_too() {
+    let host = Host::with_users_vm();
+    let before = host.vm();
+    let (child, _server) = waiting_run(&host);
+    // Holds up the call with which the first Ctrl-C starts to stop the VM.
+    let calls = std::fs::File::open(host.path("calls")).unwrap();
+    calls.lock().unwrap();
+    press_ctrl_c(&child);
+    while !is_awaited(&calls) {
+        std::thread::yield_now();
+    }
+    press_ctrl_c(&child);
+    drop(calls);
+    Ran::from(child.wait_with_output().unwrap()).exits(130);
+    assert_eq!(host.vm(), before);
+}
+
+fn is_awaited(locked: &std::fs::File) -> bool {
+    let inode = format!(":{} ", std::os::unix::fs::MetadataExt::ino(&locked.metadata().unwrap()));
+    std::fs::read_to_string("/proc/locks").unwrap().lines().any(|lock| lock.contains("->") && lock.contains(&inode))
+}
+
+#[test]
+fn a_vm_in_use_is_not_taken_and_after_a_kill_the_next_run_puts_it_back() {
+    let host = Host::with_users_vm();
+    let before = host.vm();
+    let (mut child, _server) = waiting_run(&host);
+    let elsewhere = host.project.write(host.path("other/os/kernel.c"), HELLO).ancestors().nth(2).unwrap().to_owned();
+    host.run(&["try", "-C", elsewhere.to_str().unwrap()]).exits(3).says("another maraging-loop is using");
+    child.kill().unwrap();
+    child.wait().unwrap();
+    assert!(host.vm().contains("VMState=\"paused\""));
+
+    host.project.write("os/kernel.c", HELLO);
+    host.run(&["try", "--expect", "hello"]).exits(0);
+    assert_eq!(host.vm(), before);
+}
+
+#[test]
+fn a_note_of_a_newer_version_is_refused() {
+    let host = Host::with_users_vm();
+    let before = host.vm();
+    let uuid = before.split('"').nth(3).unwrap();
+    host.project.write(format!(".maraging/virtualbox/{uuid}.json"), r#"{"version": 2, "settings": []}"#);
+    host.project.write("os/kernel.c", HELLO);
+    host.run(&["try"]).exits(3).says("newer maraging-loop");
+    assert_eq!(host.vm(), before);
+}
