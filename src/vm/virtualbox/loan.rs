@@ -69,13 +69,14 @@ impl Loan {
         if info.state() == State::Saved {
             self.vm.call("discardstate", &[])?;
         }
+        self.modify(&changes)?;
         if let Some((place, _)) = note.drive.filter(|_| !is_open) {
             if slot.is_none() {
                 self.vm.call("storagectl", &["--name", OUR_CONTROLLER, "--add", "ide"])?;
             }
             self.attach(&place, &self.exchange.path(exchange::ISO))?;
         }
-        self.modify(&changes)
+        Ok(())
     }
 
     /// Powers the VM off and puts back what the note lists.
