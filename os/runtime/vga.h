@@ -18,7 +18,6 @@ enum {
     LIGHT_MAGENTA = 13,
     YELLOW = 14,
     WHITE = 15,
-    VGA_COLOR_COUNT = 16
 };
 
 void vga_clear(void); /* fills the screen with the current background and goes to the top left */

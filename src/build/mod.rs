@@ -1,37 +1,90 @@
-//! Build.
+//! From sources to a linked kernel, and from a kernel to an ISO.
+
+mod compile;
+mod diagnostics;
+mod iso;
+mod link;
 mod microvm;
-use serde::{Deserialize, Serialize};
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum Severity {
-    Error,
-    Warning,
+mod runner;
+mod stage;
+mod toolchain;
+mod units;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use crate::config::Config;
+use crate::symbols::Executable;
+use crate::workspace::{Sources, Workspace};
+use runner::Runner;
+use stage::Stage;
+use toolchain::Toolchain;
+
+pub(crate) use diagnostics::{Diagnostic, Severity};
+pub(crate) use units::{Selection, defines_kernel_main};
+
+/// A kernel that linked and can be booted. It keeps its sources, so a stale one cannot pass for a new one.
+pub(crate) struct Build {
+    pub(crate) executable: Executable,
+    pub(crate) sources: Sources,
+    pub(crate) warnings: Vec<Diagnostic>,
+    /// It has a stub, header or linker script of its own, or reads the Multiboot info.
+    pub(crate) needs_grub: bool,
 }
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Diagnostic {
-    pub(crate) severity: Severity,
-    pub(crate) file: Option<String>,
-    pub(crate) line: Option<u32>,
-    pub(crate) message: String,
-    pub(crate) source: Option<String>,
+
+/// A failed build is its diagnostics, of which at least one is an error.
+pub(crate) type Built<T> = std::result::Result<T, Vec<Diagnostic>>;
+
+pub(crate) struct Builder {
+    workspace: Workspace,
+    config: Config,
+    toolchain: Option<Toolchain>,
 }
-impl std::fmt::Display for Diagnostic {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        todo!()
+
+impl Builder {
+    pub(crate) fn new(workspace: &Workspace, config: &Config) -> Self {
+        Self { workspace: workspace.clone(), config: config.clone(), toolchain: None }
     }
-}
-/// Which sources make the kernel.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) enum Selection {
-    /// `kernel.c`, or the one file that defines `kernel_main`, and whatever it needs.
-    #[default]
-    Auto,
-    /// As `Auto`, starting from this file.
-    Main(String),
-    /// These C files, and the user's assembly and linker script.
-    Files(Vec<String>),
-}
-/// Whether C text defines `kernel_main`.
-pub(crate) fn defines_kernel_main(source: &str) -> bool {
-    todo!()
+
+    pub(crate) fn build(&mut self, sources: Sources, selection: &Selection) -> Result<Built<Build>> {
+        let units = match units::plan(&sources, selection) {
+            Ok(units) => units,
+            Err(problem) => return Ok(Err(vec![Diagnostic::error(None, problem)])),
+        };
+        let toolchain = match &mut self.toolchain {
+            Some(toolchain) => toolchain,
+            missing => missing.insert(Toolchain::find()?),
+        };
+        let stage = Stage::open(&self.workspace)?;
+        stage.lay_out(&sources)?;
+        let runner = Runner::new(&self.config, &stage);
+        let compiler = compile::Compiler { toolchain, runner: &runner, stage: &stage, sources: &sources, config: &self.config };
+        let (linked, found) = link::link(&compiler, &units)?;
+        let found = diagnostics::condense(found, &sources);
+        Ok(match linked {
+            Some((executable, needs_grub)) => Ok(Build { executable, sources, warnings: found, needs_grub }),
+            None => Err(found),
+        })
+    }
+
+    /// A GRUB ISO of the kernel, in the build cache.
+    pub(crate) fn iso(&self, kernel: &[u8]) -> Result<PathBuf> {
+        let stage = Stage::open(&self.workspace)?;
+        iso::make(kernel, &stage, &Runner::new(&self.config, &stage))
+    }
+
+    /// Leaves the result where users look for it. An ISO of an earlier kernel is removed.
+    pub(crate) fn publish(&self, kernel: &[u8], iso: Option<&std::path::Path>) -> Result<()> {
+        let workspace = &self.workspace;
+        if workspace.get("os", "kernel.bin", kernel.len()).ok().flatten().as_deref() != Some(kernel) {
+            workspace.remove("os", "os.iso")?;
+            workspace.put("os", "kernel.bin", kernel)?;
+        }
+        if let Some(iso) = iso {
+            iso::write_tree(kernel, workspace, "isodir")?;
+            workspace.put("os", "os.iso", &std::fs::read(iso)?)?;
+        }
+        Ok(())
+    }
 }

@@ -74,7 +74,8 @@ pub(crate) fn load(root: &Path, flags: Table) -> Result<(Config, Vec<String>)> {
     Ok((typed(merged).map_err(|(key, why)| refusal!("`{key}`: {why}"))?, warnings))
 }
 
-fn allowed_in_workspace(key: &str, value: Value, so_far: &Table) -> Option<Value> {
+/// The value that a workspace's `key = value` takes on top of `so_far`, or `None` if a workspace may not set it.
+pub(crate) fn allowed_in_workspace(key: &str, value: Value, so_far: &Table) -> Option<Value> {
     let allowed = match (key, &value) {
         ("api_url" | "vision_url" | "nats_url", Value::String(url)) => is_local_url(url),
         ("sandbox", Value::String(level)) => {

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use layers::load;
+pub(crate) use layers::{allowed_in_workspace, load};
 
 /// The file that `init` writes: every setting, commented out at its default.
 pub(crate) const TEMPLATE: &str = include_str!("template.toml");

@@ -36,7 +36,10 @@ const DENIED_CALLS: &[libc::c_long] = &[
     libc::SYS_reboot, libc::SYS_kexec_load, libc::SYS_init_module, libc::SYS_finit_module, libc::SYS_delete_module,
     libc::SYS_swapon, libc::SYS_swapoff, libc::SYS_settimeofday, libc::SYS_clock_settime, libc::SYS_sethostname,
     libc::SYS_bpf, libc::SYS_perf_event_open, libc::SYS_io_uring_setup, libc::SYS_userfaultfd,
-    libc::SYS_keyctl, libc::SYS_add_key, libc::SYS_request_key,
+    libc::SYS_keyctl, libc::SYS_add_key, libc::SYS_request_key, libc::SYS_mount_setattr, libc::SYS_fsmount, libc::SYS_fspick,
+    libc::SYS_setxattr, libc::SYS_lsetxattr, libc::SYS_removexattr, libc::SYS_lremovexattr,
+    #[cfg(target_arch = "x86_64")] libc::SYS_chown,
+    #[cfg(target_arch = "x86_64")] libc::SYS_lchown,
     #[cfg(target_arch = "x86_64")] libc::SYS_iopl,
     #[cfg(target_arch = "x86_64")] libc::SYS_ioperm,
     #[cfg(target_arch = "x86_64")] libc::SYS_kexec_file_load,
@@ -72,10 +75,6 @@ impl Confinement {
     }
 
     fn path_rules(&self, program: &Path) -> Result<Option<OwnedFd>> {
-        let installed = program.canonicalize().unwrap_or_else(|_| program.to_owned());
-        let prefixes = ["/", "/usr", "/usr/local"].map(Path::new).into_iter().chain(installed.ancestors().nth(2));
-        let programs = prefixes.flat_map(|prefix| PROGRAM_FOLDERS.map(|folder| prefix.join(folder)));
-        let programs = programs.chain([installed.clone(), "/nix/store".into(), "/etc/ld.so.cache".into()]);
         let read = make_bitflags!(AccessFs::{ReadFile | ReadDir});
         let write = read
             | make_bitflags!(AccessFs::{WriteFile | Truncate | MakeReg | MakeDir | RemoveFile | RemoveDir | Refer});
@@ -83,7 +82,7 @@ impl Confinement {
             .handle_access(AccessFs::from_all(ABI::V5))?
             .scope(Scope::from_all(ABI::V6))?
             .create()?
-            .add_rules(path_beneath_rules(programs, read | AccessFs::Execute))?
+            .add_rules(path_beneath_rules(program_folders(program), read | AccessFs::Execute))?
             .add_rules(path_beneath_rules(&self.readable, read))?
             .add_rules(path_beneath_rules(["/dev/urandom"], read))?
             .add_rules(path_beneath_rules(
@@ -92,6 +91,14 @@ impl Confinement {
             ))?;
         Ok(ruleset.into())
     }
+}
+
+/// What `program` needs of the system. Some of these may not exist.
+pub(crate) fn program_folders(program: &Path) -> Vec<PathBuf> {
+        let installed = program.canonicalize().unwrap_or_else(|_| program.to_owned());
+        let prefixes = ["/", "/usr", "/usr/local"].map(Path::new).into_iter().chain(installed.ancestors().nth(2));
+        let programs = prefixes.flat_map(|prefix| PROGRAM_FOLDERS.map(|folder| prefix.join(folder)));
+        programs.chain([installed.clone(), "/nix/store".into(), "/etc/ld.so.cache".into()]).collect()
 }
 
 impl Cage {

@@ -15,7 +15,7 @@ use anyhow::{Context, Result, anyhow};
 use rustix::event::{PollFd, PollFlags};
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions};
 
-pub(crate) use confine::{Confinement, unenforced};
+pub(crate) use confine::{Confinement, program_folders, unenforced};
 
 /// Kept of each output stream; the rest is read and dropped.
 const MAX_OUTPUT_BYTES: usize = 4 << 20;
@@ -145,15 +145,13 @@ impl Child {
     }
 
     /// Kills the child and its group without waiting for the system to free their memory.
-    pub(crate) fn kill(&self) {
-        if self.ended.is_none() {
-            let _ = rustix::process::kill_process_group(Pid::from_child(&self.inner), Signal::KILL);
-        }
+    /// False if it runs on, as one that `sudo` has given to another user does.
+    pub(crate) fn kill(&self) -> bool {
+        self.ended.is_some() || rustix::process::kill_process_group(Pid::from_child(&self.inner), Signal::KILL).is_ok() || self.has_exited()
     }
 
     fn end(&mut self) -> Option<ExitStatus> {
-        if self.ended.is_none() {
-            self.kill();
+        if self.ended.is_none() && self.kill() {
             reaper::forget(Pid::from_child(&self.inner));
             self.ended = self.inner.wait().ok();
         }

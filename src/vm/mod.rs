@@ -17,7 +17,7 @@ use crate::config::{Backend, Config};
 use crate::keys::Chord;
 use crate::screen::TextScreen;
 use crate::workspace::Workspace;
-use state::{Activity, MachineState, Registers};
+use state::{Activity, MachineState, Registers, Traps};
 
 /// What to boot, and what is known about the kernel in it.
 pub(crate) struct Image {
@@ -141,6 +141,21 @@ pub(crate) trait Machine {
 
     /// Reads at a virtual address. `None` where nothing is mapped, or the back end cannot look.
     fn read_memory(&mut self, address: u32, length: usize) -> Result<Option<Vec<u8>>>;
+
+    /// The traps so far, where the back end follows them as they happen.
+    fn traps(&self) -> Option<&Traps> {
+        None
+    }
+
+    /// Gives frames to the guest's network card, and returns those that it has sent since the last call.
+    fn exchange_frames(&mut self, _frames: &[Vec<u8>]) -> Result<Vec<Vec<u8>>> {
+        Ok(Vec::new())
+    }
+
+    /// The command register in the network card's PCI configuration, if there is a card.
+    fn nic_command(&mut self) -> Result<Option<u16>> {
+        Ok(None)
+    }
 
     /// Ends the guest, if there is one, and leaves the machine as it was found.
     fn stop(&mut self) -> Result<()>;

@@ -170,8 +170,8 @@ impl Workspace {
     /// Whether `os/` holds a file of this name that is not as this program last wrote it.
     pub(crate) fn is_users(&self, name: &str) -> Result<bool> {
         let Some(bytes) = self.get("os", name, MAX_SOURCE_BYTES)? else { return Ok(false) };
-        let written = self.get(&format!("{STATE}/written"), name, 64)?;
-        Ok(written != Some(text::fingerprint([bytes]).into_bytes()))
+        let written = self.get(&format!("{STATE}/written"), name, 1024)?.unwrap_or_default();
+        Ok(!text::decode(&written).contains(&text::fingerprint([bytes])))
     }
 
     /// Writes a source for the model. Returns where the user's version was kept, if one was replaced.
@@ -192,8 +192,11 @@ impl Workspace {
     /// Replaces a file of `os/`, keeping the user's version first. Returns where that was kept.
     fn replace_source(&self, name: &str, bytes: &[u8]) -> Result<Option<String>> {
         let kept = self.keep_original(name)?;
+        // Noted first and with our last version, so that the file is known as ours wherever a kill falls.
+        let ours = self.get("os", name, MAX_SOURCE_BYTES)?.filter(|_| kept.is_none());
+        let versions: Vec<String> = [bytes].into_iter().chain(ours.as_deref()).map(|bytes| text::fingerprint([bytes])).collect();
+        self.put(&format!("{STATE}/written"), name, versions.join("\n").as_bytes())?;
         self.put("os", name, bytes)?;
-        self.put(&format!("{STATE}/written"), name, text::fingerprint([bytes]).as_bytes())?;
         Ok(kept)
     }
 

@@ -1,7 +1,185 @@
-//! QEMU.
+//! The QEMU back end: one process for each boot, with the next one started ahead of time.
+
+mod channels;
+mod clock;
+mod display;
+mod guest;
+mod input;
+mod launch;
+mod log;
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use image::RgbImage;
+
+use super::state::{Activity, Crash, MachineState, Registers, Traps};
+use super::{Image, Machine, Medium, MouseEvent, PortOutput};
+use crate::config::{Config, Nic};
+use crate::keys::Chord;
+use crate::process;
+use crate::screen::TextScreen;
+use channels::Gone;
+use guest::{Guest, Starting};
+
+const NOT_BOOTED: &str = "no kernel has been booted";
+
 pub(super) fn is_installed() -> bool {
-    true
+    which::which(launch::PROGRAM).is_ok()
 }
-pub(super) fn open(config: &crate::config::Config) -> anyhow::Result<Box<dyn super::Machine>> {
-    todo!()
+
+pub(super) fn open(config: &Config) -> Result<Box<dyn Machine>> {
+    let program = process::find(launch::PROGRAM, "qemu-system-x86")?;
+    Ok(Box::new(Qemu { program, config: config.clone(), spare: None, guest: None, last_text: None }))
+}
+
+struct Qemu {
+    program: PathBuf,
+    config: Config,
+    spare: Option<Starting>,
+    guest: Option<Guest>,
+    /// Stands in for the screen once QEMU has died.
+    last_text: Option<TextScreen>,
+}
+
+impl Qemu {
+    /// A kernel can make QEMU itself abort. That is the kernel's crash, and `action` then gives `None`.
+    fn on_guest<T>(&mut self, action: impl FnOnce(&mut Guest) -> Result<T>) -> Result<Option<T>> {
+        let guest = self.guest.as_mut().context(NOT_BOOTED)?;
+        match action(guest) {
+            Err(error) if error.is::<Gone>() => {
+                guest.activity = Activity::Crashed(Crash::Hypervisor(error.to_string()));
+                Ok(None)
+            }
+            result => result.map(Some),
+        }
+    }
+
+    fn guest(&self) -> Result<&Guest> {
+        self.guest.as_ref().context(NOT_BOOTED)
+    }
+
+    fn start(&mut self, image: &Image, deadline: Instant) -> Result<Guest> {
+        match &image.medium {
+            Medium::Iso(iso) => Starting::new(&self.program, &self.config, Some(iso))?.boot_iso(image.kernel.as_ref(), deadline),
+            Medium::Direct(segments) => {
+                let kernel = image.kernel.as_ref().context("a direct boot needs a kernel")?;
+                // A spare may have waited for hours, and been killed meanwhile.
+                match self.spare.take().map(|spare| spare.load(segments, kernel)) {
+                    Some(Ok(guest)) => Ok(guest),
+                    _ => Starting::new(&self.program, &self.config, None)?.load(segments, kernel),
+                }
+            }
+        }
+    }
+}
+
+impl Machine for Qemu {
+    fn name(&self) -> String {
+        "QEMU".into()
+    }
+
+    fn boots_directly(&self) -> bool {
+        true
+    }
+
+    fn warm_up(&mut self) -> Result<()> {
+        if self.spare.is_none() {
+            self.spare = Some(Starting::new(&self.program, &self.config, None)?);
+        }
+        Ok(())
+    }
+
+    fn boot(&mut self, image: &Image, deadline: Instant) -> Result<()> {
+        // The last QEMU dies while the next one starts, and is only waited for afterwards.
+        let last = self.guest.take().inspect(|last| _ = last.channels.child.kill());
+        self.last_text = None;
+        self.guest = Some(self.start(image, deadline).context("cannot start the VM")?);
+        drop(last);
+        Ok(())
+    }
+
+    fn run(&mut self, span: Duration, deadline: Instant) -> Result<Activity> {
+        self.on_guest(|guest| guest.run(span, deadline))?;
+        Ok(self.guest()?.activity.clone())
+    }
+
+    fn shortest_run(&self) -> Duration {
+        Duration::from_millis(1)
+    }
+
+    fn guest_time(&self) -> Duration {
+        self.guest.as_ref().map_or(Duration::ZERO, |guest| guest.clock.now())
+    }
+
+    fn type_keys(&mut self, chords: &[Chord]) -> Result<()> {
+        self.on_guest(|guest| guest.type_keys(chords)).map(drop)
+    }
+
+    fn mouse(&mut self, event: MouseEvent) -> Result<()> {
+        self.on_guest(|guest| guest.mouse(event)).map(drop)
+    }
+
+    fn send_serial(&mut self, bytes: &[u8]) -> Result<()> {
+        self.on_guest(|guest| guest.send_serial(bytes)).map(drop)
+    }
+
+    fn output(&mut self) -> Result<&PortOutput> {
+        Ok(&self.guest()?.channels.output)
+    }
+
+    fn text_screen(&mut self) -> Result<Option<TextScreen>> {
+        if let Some(screen) = self.on_guest(|guest| display::text_screen(&mut guest.channels))? {
+            self.last_text = screen;
+        }
+        Ok(self.last_text.clone())
+    }
+
+    fn picture(&mut self) -> Result<RgbImage> {
+        Ok(self.on_guest(|guest| display::picture(&mut guest.channels))?.unwrap_or_else(|| RgbImage::new(720, 400)))
+    }
+
+    fn registers(&mut self) -> Result<Registers> {
+        Ok(self.guest()?.registers.clone())
+    }
+
+    fn state(&mut self) -> Result<MachineState> {
+        self.on_guest(Guest::state)?.map_or_else(|| Ok(self.guest()?.last_known_state()), Ok)
+    }
+
+    fn read_memory(&mut self, address: u32, length: usize) -> Result<Option<Vec<u8>>> {
+        Ok(self.on_guest(|guest| guest.channels.read_memory(address, length))?.flatten())
+    }
+
+    fn traps(&self) -> Option<&Traps> {
+        self.guest.as_ref().map(|guest| &guest.channels.log.traps)
+    }
+
+    /// On the socket, each frame follows its length in four big-endian bytes.
+    fn exchange_frames(&mut self, frames: &[Vec<u8>]) -> Result<Vec<Vec<u8>>> {
+        let nic = &mut self.guest.as_mut().context(NOT_BOOTED)?.channels.nic;
+        for frame in frames {
+            nic.send(&[&(frame.len() as u32).to_be_bytes(), frame.as_slice()].concat());
+        }
+        let (mut sent, mut unread) = (Vec::new(), nic.reader.bytes.as_slice());
+        while let Some((frame, rest)) = unread.split_first_chunk().and_then(|(length, rest)| rest.split_at_checked(u32::from_be_bytes(*length) as usize)) {
+            sent.push(frame.to_vec());
+            unread = rest;
+        }
+        nic.reader.bytes = unread.to_vec();
+        Ok(sent)
+    }
+
+    fn nic_command(&mut self) -> Result<Option<u16>> {
+        if self.config.nic == Nic::None {
+            return Ok(None);
+        }
+        self.on_guest(|guest| Ok(clock::read_pci(&mut guest.channels, clock::pci_address(launch::NIC_SLOT, 0, 4))? as u16))
+    }
+
+    fn stop(&mut self) -> Result<()> {
+        (self.guest, self.spare) = (None, None);
+        Ok(())
+    }
 }

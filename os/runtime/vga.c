@@ -1,0 +1,122 @@
+/* The text screen: 80x25 cells at 0xB8000, each a character and an attribute. */
+#include "vga.h"
+#include "internal.h"
+
+enum { COLUMNS = 80, ROWS = 25, CRTC = 0x3D4, CURSOR_HIGH = 0x0E, CURSOR_LOW = 0x0F };
+
+static volatile uint16_t *const cells = (uint16_t *)0xB8000;
+static int position;
+static uint8_t attribute = LIGHT_GREY;
+
+/* What code page 437 draws for 1 to 31, then for 128 to 254. */
+static const uint16_t low_glyphs[] = u"☺☻♥♦♣♠•◘○◙♂♀♪♫☼►◄↕‼¶§▬↨↑↓→←∟↔▲▼";
+static const uint16_t high_glyphs[] = u"ÇüéâäàåçêëèïîìÄÅÉæÆôöòûùÿÖÜ¢£¥₧ƒáíóúñÑªº¿⌐¬½¼¡«»░▒▓│┤╡╢╖╕╣║╗╝╜╛┐└┴┬├─┼╞╟╚╔╩╦╠═╬╧"
+                                      u"╨╤╥╙╘╒╓╫╪┘┌█▄▌▐▀αßΓπΣσµτΦΘΩδ∞φε∩≡±≥≤⌠⌡÷≈°∙·√ⁿ²■";
+
+static void move_cursor(void)
+{
+    port_write16(CRTC, (position & 0xFF00) | CURSOR_HIGH);
+    port_write16(CRTC, position << 8 | CURSOR_LOW);
+}
+
+/* Scrolling waits for the next character, so the last cell and the last line can be used. */
+static void draw(uint8_t code)
+{
+    for (; position >= COLUMNS * ROWS; position -= COLUMNS)
+        for (int i = 0; i < COLUMNS * ROWS; i++)
+            cells[i] = i < COLUMNS * (ROWS - 1) ? cells[i + COLUMNS] : attribute << 8 | ' ';
+    cells[position++] = attribute << 8 | code;
+}
+
+static void put(char character)
+{
+    if (character == '\n') position += COLUMNS - position % COLUMNS;
+    else if (character == '\r') position -= position % COLUMNS;
+    else if (character == '\t') do draw(' '); while (position % 8);
+    else if (character != '\b') draw(character);
+    else if (position > 0 && --position < COLUMNS * ROWS) cells[position] = attribute << 8 | ' ';
+}
+
+/* Draws the glyph for a UTF-8 sequence and returns its length, or 0 if the bytes are to be drawn as they are. */
+static int draw_utf8(const uint8_t *bytes)
+{
+    int length = bytes[0] >> 5 == 6 ? 2 : bytes[0] >> 4 == 14 ? 3 : 0;
+    unsigned code_point = bytes[0] & 0x7F >> length;
+    for (int i = 1; i < length; i++) {
+        if (bytes[i] >> 6 != 2) return 0;
+        code_point = code_point << 6 | (bytes[i] & 0x3F);
+    }
+    for (int i = 0; length && high_glyphs[i]; i++)
+        if (high_glyphs[i] == code_point || (i < 31 && low_glyphs[i] == code_point)) {
+            draw(high_glyphs[i] == code_point ? 128 + i : 1 + i);
+            return length;
+        }
+    return 0;
+}
+
+static void print_formatted(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    format_to(put, format, arguments);
+    va_end(arguments);
+    move_cursor();
+}
+
+PUBLIC void vga_clear(void)
+{
+    for (int i = 0; i < COLUMNS * ROWS; i++) cells[i] = attribute << 8 | ' ';
+    position = 0;
+    move_cursor();
+}
+
+PUBLIC void vga_color(int color)
+{
+    attribute = color > 15 ? color : (attribute & 0xF0) | (color & 15);
+}
+
+PUBLIC void vga_background(int color)
+{
+    attribute = color << 4 | (attribute & 15);
+}
+
+PUBLIC void vga_goto(int column, int row)
+{
+    if (column >= 0 && column < COLUMNS && row >= 0 && row < ROWS) position = row * COLUMNS + column;
+    move_cursor();
+}
+
+PUBLIC void vga_putc(char character)
+{
+    put(character);
+    move_cursor();
+}
+
+PUBLIC void vga_print(const char *text)
+{
+    while (*text) {
+        int length = draw_utf8((const uint8_t *)text);
+        if (length) text += length;
+        else put(*text++);
+    }
+    move_cursor();
+}
+
+PUBLIC void vga_print_int(int number)
+{
+    print_formatted("%d", number);
+}
+
+PUBLIC void vga_print_hex(unsigned number)
+{
+    print_formatted("0x%08X", number);
+}
+
+PUBLIC void vga_printf(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    format_to(put, format, arguments);
+    va_end(arguments);
+    move_cursor();
+}

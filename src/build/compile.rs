@@ -1,0 +1,176 @@
+//! Compiles one source to an object file, or takes it from the cache.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use object::{Object as _, ObjectSection, ObjectSymbol};
+
+use super::diagnostics::{self, Diagnostic, Severity};
+use super::runner::{self, Runner};
+use super::stage::{MAX_OUTPUT_MB, Stage};
+use super::toolchain::{self, Toolchain};
+use super::{Built, units};
+use crate::config::Config;
+use crate::symbols::{self, RUNTIME_FOLDER};
+use crate::workspace::{RUNTIME, Sources};
+use crate::{lint, process, text};
+
+pub(super) const OBJECTS: &str = ".maraging/build/in/objects";
+
+/// Frame pointers make backtraces possible; the `no-error` flags keep gcc 14 as lenient as earlier ones.
+const GCC_FLAGS: &str = "-m32 -march=i686 -mno-sse -mno-mmx -ffreestanding -nostdinc -D_LIBC_LIMITS_H_ -std=gnu17 -g \
+    -Wall -Wextra -Wno-unused-parameter -Wno-error=implicit-function-declaration -Wno-error=int-conversion \
+    -Wno-error=incompatible-pointer-types -Wno-error=implicit-int -fno-pic -fno-pie -fno-stack-protector \
+    -fcf-protection=none -fno-asynchronous-unwind-tables -fno-omit-frame-pointer -fno-shrink-wrap \
+    -fno-delete-null-pointer-checks -fno-strict-aliasing -fno-diagnostics-show-caret -fmax-errors=20 -pipe -I. -Iruntime -c";
+
+pub(super) struct Object {
+    pub(super) unit: String,
+    /// The name of its files in the cache.
+    pub(super) key: String,
+    pub(super) warnings: Vec<Diagnostic>,
+    pub(super) defined: BTreeSet<String>,
+    pub(super) undefined: BTreeSet<String>,
+    pub(super) has_multiboot_header: bool,
+}
+
+pub(super) struct Compiler<'a> {
+    pub(super) toolchain: &'a Toolchain,
+    pub(super) runner: &'a Runner<'a>,
+    pub(super) stage: &'a Stage,
+    pub(super) sources: &'a Sources,
+    pub(super) config: &'a Config,
+}
+
+impl Compiler<'_> {
+    /// Compiles the units side by side, and returns the results in their order.
+    pub(super) fn compile_all(&self, units: &[String]) -> Result<Vec<Built<Object>>> {
+        let mut results = Vec::new();
+        for batch in units.chunks(4) {
+            results.extend(std::thread::scope(|scope| {
+                let threads: Vec<_> = batch[1..].iter().map(|unit| scope.spawn(|| self.compile(unit))).collect();
+                let first = self.compile(&batch[0]);
+                let others = threads.into_iter().map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+                std::iter::once(first).chain(others).collect::<Vec<_>>()
+            }));
+        }
+        results.into_iter().collect()
+    }
+
+    fn compile(&self, unit: &str) -> Result<Built<Object>> {
+        let dependencies = units::dependencies(self.sources, unit);
+        let refused: Vec<_> = dependencies.iter().flat_map(|name| self.check_source(name)).collect();
+        if !refused.is_empty() {
+            return Ok(Err(refused));
+        }
+        let (program, mut args) = self.command(unit)?;
+        let key = self.key(&program, &args, &dependencies);
+        let (object_file, log_file) = (format!("{key}.o"), format!("{key}.log"));
+        let cached = |name| self.stage.workspace.get(OBJECTS, name, MAX_OUTPUT_MB << 20).ok().flatten();
+        if let Some(object) = cached(&object_file).zip(cached(&log_file)).and_then(|(bytes, log)| read_object(unit, &key, &bytes, &text::decode(&log))) {
+            return Ok(promote_fatal_warnings(object));
+        }
+        args.extend(["-o".into(), self.stage.output_path(&object_file)]);
+        let mut output = self.runner.run(&program, &args)?;
+        let own_names = library_names_redefined(&output.stderr);
+        if !output.succeeded() && !own_names.is_empty() {
+            args.extend(own_names.iter().map(|name| format!("-DMARAGING_OWN_{name}")));
+            output = self.runner.run(&program, &args)?;
+        }
+        let bytes = self.stage.take_output(&object_file)?;
+        if let Some(limit) = self.runner.limit_reached(&output) {
+            return Ok(Err(vec![Diagnostic::error(Some(unit), limit)]));
+        }
+        if !output.succeeded() {
+            return Ok(Err(diagnostics::parse_failure(&output.stderr, Some(unit))));
+        }
+        let Some((object, bytes)) = bytes.and_then(|bytes| Some((read_object(unit, &key, &bytes, &output.stderr)?, bytes))) else {
+            return Ok(Err(vec![Diagnostic::error(Some(unit), runner::too_large())]));
+        };
+        self.stage.workspace.put(OBJECTS, &object_file, &bytes)?;
+        self.stage.workspace.put(OBJECTS, &log_file, output.stderr.as_bytes())?;
+        Ok(promote_fatal_warnings(object))
+    }
+
+    /// The first layer of defence, unless the user has turned it off.
+    pub(super) fn check_source(&self, name: &str) -> Vec<Diagnostic> {
+        let source = self.sources.texts.get(name).filter(|_| self.config.source_check);
+        let violations = source.map(|source| lint::check(name, source)).unwrap_or_default();
+        violations.into_iter().map(|found| Diagnostic { line: Some(found.line), ..Diagnostic::error(Some(name), found.reason) }).collect()
+    }
+
+    fn command(&self, unit: &str) -> Result<(PathBuf, Vec<String>)> {
+        let words = |flags: &str| flags.split_whitespace().map(String::from).collect::<Vec<_>>();
+        // Keeps the workspace's path out of the kernel, which is then the same wherever it is built.
+        let relative_paths = format!("{}=.", self.stage.input.display());
+        let (program, mut args) = if unit.ends_with(".asm") {
+            (process::find("nasm", "nasm")?, words("-f elf32 -g -F dwarf"))
+        } else if unit.ends_with(".s") {
+            let mut args = words("--32 -g --debug-prefix-map");
+            args.push(relative_paths);
+            if let Some(mode) = self.config.video.filter(|_| unit.starts_with(RUNTIME_FOLDER)) {
+                args.extend(words(&format!("--defsym VIDEO_WIDTH={} --defsym VIDEO_HEIGHT={}", mode.width, mode.height)));
+            }
+            (self.toolchain.assembler.clone(), args)
+        } else {
+            let mut args = words(GCC_FLAGS);
+            let level = if unit.starts_with(RUNTIME_FOLDER) { "-O1".into() } else { format!("-{:?}", self.config.optimize) };
+            args.extend([level, "-isystem".into(), self.toolchain.headers.clone(), format!("-fdebug-prefix-map={relative_paths}")]);
+            (self.toolchain.gcc.clone(), args)
+        };
+        args.push(unit.into());
+        Ok((program, args))
+    }
+
+    /// Covers all that the object depends on. The sandbox is part of it, since a weaker one may have let more in.
+    fn key(&self, program: &Path, args: &[String], dependencies: &BTreeSet<&str>) -> String {
+        let setting = format!("{} {} {args:?} {}", env!("CARGO_PKG_VERSION"), toolchain::identity(program), self.config.sandbox);
+        let texts = dependencies.iter().flat_map(|name| [name.as_bytes(), self.sources.texts[*name].as_bytes()]);
+        let assets = self.sources.assets.values().filter(|_| !dependencies.is_empty()).map(Vec::as_slice);
+        text::fingerprint([setting.as_bytes()].into_iter().chain(texts).chain(assets).chain(RUNTIME.files().map(|file| file.contents())))
+    }
+}
+
+fn read_object(unit: &str, key: &str, bytes: &[u8], log: &str) -> Option<Object> {
+    let file = object::File::parse(bytes).ok()?;
+    let names = |undefined| {
+        let symbols = file.symbols().filter(move |symbol| symbol.is_global() && symbol.is_undefined() == undefined);
+        symbols.filter_map(|symbol| symbol.name().ok().map(String::from)).collect()
+    };
+    // Outside a section named for it, a magic number without its checksum is just a constant.
+    let has_multiboot_header = file.sections().any(|section| {
+        let data = section.data().unwrap_or_default();
+        let start = &data[..data.len().min(256)];
+        symbols::multiboot_header(start).is_ok() || (section.name().is_ok_and(|name| name.contains("boot")) && symbols::mentions_multiboot(start))
+    });
+    Some(Object { unit: unit.into(), key: key.into(), warnings: diagnostics::parse(log), defined: names(false), undefined: names(true), has_multiboot_header })
+}
+
+/// The file of the support library that defines `name`.
+pub(super) fn library_unit(name: &str) -> Option<String> {
+    let defines = |source: &str| source.lines().any(|line| line.starts_with("PUBLIC ") && units::declared_name(line) == Some(name));
+    let file = RUNTIME.files().find(|file| file.contents_utf8().is_some_and(defines))?;
+    Some(format!("{RUNTIME_FOLDER}{}", file.path().display()))
+}
+
+/// The names that clash with a support header, as in `static declaration of 'outb' follows non-static declaration`.
+fn library_names_redefined(log: &str) -> BTreeSet<&str> {
+    let clashes = log.lines().filter(|line| {
+        let is_clash = ["note: previous", "error: conflicting", "error: redeclaration", "redeclared as"].iter().any(|words| line.contains(words));
+        is_clash && line.starts_with(RUNTIME_FOLDER)
+    });
+    clashes.filter_map(|line| line.split('\'').nth(1)).filter(|name| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')).collect()
+}
+
+/// `vga_print(42)` compiles and prints garbage. Other conversions stay warnings: `char *vga = 0xB8000` works.
+fn promote_fatal_warnings(mut object: Object) -> Built<Object> {
+    for warning in &mut object.warnings {
+        let callee = warning.message.split('\'').nth(1).unwrap_or_default();
+        if warning.message.contains("makes pointer from integer") && callee.contains("print") && !object.defined.contains(callee) && library_unit(callee).is_some() {
+            warning.severity = Severity::Error;
+            warning.message = format!("{callee} takes a string, not a number or a character; use vga_print_int, vga_putc or a %d format");
+        }
+    }
+    if object.warnings.iter().any(Diagnostic::is_error) { Err(object.warnings) } else { Ok(object) }
+}

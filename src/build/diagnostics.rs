@@ -1,0 +1,179 @@
+//! Turns what gcc, as, nasm and ld print into a few short diagnostics.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::workspace::Sources;
+use crate::{symbols, text};
+
+/// Later errors mostly follow from the first ones.
+const MAX_ERRORS: usize = 8;
+const MAX_WARNINGS: usize = 6;
+const MAX_MESSAGE: usize = 300;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Severity {
+    Error,
+    Warning,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Diagnostic {
+    pub(crate) severity: Severity,
+    pub(crate) file: Option<String>,
+    pub(crate) line: Option<u32>,
+    pub(crate) message: String,
+    /// The text of that line.
+    pub(crate) source: Option<String>,
+}
+
+impl Diagnostic {
+    pub(crate) fn error(file: Option<&str>, message: String) -> Self {
+        Self { severity: Severity::Error, file: file.map(Into::into), line: None, message, source: None }
+    }
+
+    pub(super) fn warning(file: &str, message: String) -> Self {
+        Self { severity: Severity::Warning, ..Self::error(Some(file), message) }
+    }
+
+    pub(crate) fn is_error(&self) -> bool {
+        self.severity == Severity::Error
+    }
+}
+
+/// As in `kernel.c:4: error: expected ';'`.
+impl fmt::Display for Diagnostic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (&self.file, self.line) {
+            (Some(file), Some(line)) => write!(f, "{file}:{line}: ")?,
+            (Some(file), None) => write!(f, "{file}: ")?,
+            (None, _) => {}
+        }
+        write!(f, "{}: {}", if self.is_error() { "error" } else { "warning" }, self.message)
+    }
+}
+
+/// Each marker, its severity, and whether the message starts with it.
+const MARKERS: [(&str, Severity, bool); 9] = [
+    (": fatal error: ", Severity::Error, false),
+    (": error: ", Severity::Error, false),
+    (": Error: ", Severity::Error, false),
+    (": Fatal error: ", Severity::Error, false),
+    (": sorry, unimplemented: ", Severity::Error, false),
+    (": undefined reference to ", Severity::Error, true),
+    (": multiple definition of ", Severity::Error, true),
+    (": warning: ", Severity::Warning, false),
+    (": Warning: ", Severity::Warning, false),
+];
+
+pub(super) fn parse(log: &str) -> Vec<Diagnostic> {
+    let mut found: Vec<Diagnostic> = Vec::new();
+    for line in log.lines() {
+        let marked = MARKERS.iter().filter_map(|marker| Some((line.find(marker.0)?, marker))).min_by_key(|(at, _)| *at);
+        if let Some((at, &(marker, severity, included))) = marked {
+            let (file, number) = place(&line[..at]);
+            let message = &line[at + if included { 2 } else { marker.len() }..];
+            found.push(Diagnostic { severity, file, line: number, message: tidy(message), source: None });
+        } else if let (Some((_, note)), Some(last)) = (line.split_once(": note: "), found.last_mut())
+            && (note.starts_with("expected '") || note.contains("did you forget"))
+            && !last.message.contains("; ")
+        {
+            last.message = tidy(&format!("{}; {note}", last.message));
+        }
+    }
+    found
+}
+
+/// As `parse`, for a tool that failed: there is at least one error, whatever it printed.
+pub(super) fn parse_failure(log: &str, unit: Option<&str>) -> Vec<Diagnostic> {
+    let mut found = parse(log);
+    if !found.iter().any(Diagnostic::is_error) {
+        let lines = log.lines().filter(|line| !line.contains("arning: ")).map(|line| line.split_once("ld: ").map_or(line, |(_, rest)| rest));
+        let said = tidy(&lines.collect::<Vec<_>>().join(" "));
+        found.push(Diagnostic::error(unit, if said.is_empty() { "a build tool failed without a message".into() } else { said }));
+    }
+    found
+}
+
+/// The file and line in `kernel.c:4:9` or `ld: ./kernel.c:4:(.text+0x1c)`.
+fn place(prefix: &str) -> (Option<String>, Option<u32>) {
+    let mut parts = prefix.rsplit(": ").next().unwrap_or_default().split(':');
+    let file = parts.next().map(symbols::short_name).filter(|file| file.contains('.'));
+    (file.map(Into::into), parts.next().and_then(|line| line.parse().ok()).filter(|_| file.is_some()))
+}
+
+/// Drops the name of the option that enables a warning, and ld's list of objects.
+fn tidy(message: &str) -> String {
+    let message = message.rsplit_once(" [-W").map_or(message, |(message, _)| message);
+    let message = match message.strip_suffix(": first defined here").and_then(|rest| rest.split_once("; ")) {
+        Some((what, first)) => format!("{what}, first defined in {}", first.split(':').next().unwrap_or_default()),
+        None => message.to_owned(),
+    };
+    text::one_line(&message.replace('`', "'"), MAX_MESSAGE)
+}
+
+/// Errors first, each message once, a few of each kind, and each with its source line.
+pub(super) fn condense(mut found: Vec<Diagnostic>, sources: &Sources) -> Vec<Diagnostic> {
+    found.sort_by_key(|diagnostic| diagnostic.severity);
+    let mut kept: Vec<(Diagnostic, Vec<u32>)> = Vec::new();
+    let mut left_out = [0, 0];
+    for diagnostic in found {
+        let limit = if diagnostic.is_error() { MAX_ERRORS } else { MAX_WARNINGS };
+        let same_kind = kept.iter().filter(|(earlier, _)| earlier.severity == diagnostic.severity).count();
+        match kept.iter_mut().find(|(earlier, _)| (&earlier.message, &earlier.file) == (&diagnostic.message, &diagnostic.file)) {
+            Some((earlier, also)) => {
+                if diagnostic.line != earlier.line && also.len() < 5 {
+                    also.extend(diagnostic.line.filter(|line| !also.contains(line)));
+                }
+            }
+            None if same_kind < limit => kept.push((diagnostic, Vec::new())),
+            None => left_out[diagnostic.severity as usize] += 1,
+        }
+    }
+    let finish = |(mut diagnostic, also): (Diagnostic, Vec<u32>)| {
+        if !also.is_empty() {
+            diagnostic.message += &format!(" (also line {})", also.iter().map(u32::to_string).collect::<Vec<_>>().join(", "));
+        }
+        let source = || sources.texts.get(diagnostic.file.as_ref()?)?.lines().nth(diagnostic.line?.checked_sub(1)? as usize);
+        Diagnostic { source: source().map(|line| text::one_line(line, 160)), ..diagnostic }
+    };
+    let counts = [Severity::Error, Severity::Warning].into_iter().zip(left_out).filter(|&(_, count)| count > 0);
+    let counts = counts.map(|(severity, count)| Diagnostic { severity, ..Diagnostic::error(None, format!("{count} more are not shown")) });
+    kept.into_iter().map(finish).chain(counts).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    fn shown(log: &str) -> Vec<String> {
+        condense(parse_failure(log, None), &Sources::default()).iter().map(ToString::to_string).collect()
+    }
+
+    #[test]
+    fn each_tools_messages_become_one_line() {
+        let log = "kernel.c: In function 'f':\nkernel.c:3:5: warning: unused variable 'x' [-Wunused-variable]\n\
+            kernel.c:9: Error: no such instruction: `nope'\n\
+            /usr/bin/ld: kernel.c: in function `f':\n./kernel.c:4: undefined reference to `puts'\n\
+            /usr/bin/ld: ./kernel.c:6:(.text+0x9): undefined reference to `puts'\n\
+            /usr/bin/ld: b.c:./b.h:1: multiple definition of `n'; a.c:./b.h:1: first defined here";
+        assert_eq!(shown(log), [
+            "kernel.c:9: error: no such instruction: 'nope'",
+            "kernel.c:4: error: undefined reference to 'puts' (also line 6)",
+            "b.c: error: multiple definition of 'n', first defined in a.c",
+            "kernel.c:3: warning: unused variable 'x'",
+        ]);
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+        #[test]
+        fn any_failure_is_a_few_lines_and_starts_with_an_error(log in "((a\\.c|:|7|\\PC){0,5}(: error: |: warning: |: note: )?\\PC{0,9}\n){0,40}") {
+            let lines = shown(&log);
+            prop_assert!(lines.len() <= MAX_ERRORS + MAX_WARNINGS + 2 && lines[0].contains("error: "));
+        }
+    }
+}

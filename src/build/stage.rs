@@ -1,0 +1,83 @@
+//! `.maraging/build/`: the only files that build tools see. They read `in/` and write `out/`.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+
+use super::units;
+use crate::workspace::{RUNTIME, Sources, Workspace};
+
+pub(super) const INPUT: &str = ".maraging/build/in";
+const OUTPUT: &str = ".maraging/build/out";
+/// No sound object, kernel or ISO comes near this; it is also the sandbox's limit on one file.
+pub(super) const MAX_OUTPUT_MB: usize = 32;
+
+/// Holds a lock, so that two programs in one workspace build in turn.
+pub(super) struct Stage {
+    pub(super) workspace: Workspace,
+    pub(super) input: PathBuf,
+    pub(super) output: PathBuf,
+    _lock: std::fs::File,
+}
+
+impl Stage {
+    pub(super) fn open(workspace: &Workspace) -> Result<Self> {
+        let build = workspace.folder(".maraging/build")?;
+        let lock = build.open(".")?.into_std();
+        lock.lock().context("cannot lock the build folder")?;
+        for name in workspace.names(OUTPUT)? {
+            workspace.remove(OUTPUT, &name)?;
+        }
+        Ok(Self { workspace: workspace.clone(), input: workspace.folder_path(INPUT)?, output: workspace.folder_path(OUTPUT)?, _lock: lock })
+    }
+
+    /// Makes `in/` hold these sources and the runtime, and no earlier source.
+    pub(super) fn lay_out(&self, sources: &Sources) -> Result<()> {
+        for name in self.workspace.names(INPUT)? {
+            if !sources.texts.contains_key(&name) && !sources.assets.contains_key(&name) {
+                self.workspace.remove(INPUT, &name)?;
+            }
+        }
+        for (name, text) in &sources.texts {
+            self.update(INPUT, name, units::with_handlers_off_the_fpu(text).as_bytes())?;
+        }
+        for (name, bytes) in &sources.assets {
+            self.update(INPUT, name, bytes)?;
+        }
+        for file in RUNTIME.files() {
+            let (name, text) = (file.path().to_string_lossy(), file.contents_utf8().unwrap_or_default());
+            let text = if name.ends_with(".h") && name != "internal.h" { units::with_names_optional(text) } else { text.to_owned() };
+            self.update(&format!("{INPUT}/runtime"), &name, text.as_bytes())?;
+        }
+        Ok(())
+    }
+
+    fn update(&self, folder: &str, name: &str, bytes: &[u8]) -> Result<()> {
+        if self.workspace.get(folder, name, bytes.len()).ok().flatten().as_deref() == Some(bytes) {
+            return Ok(());
+        }
+        self.workspace.put(folder, name, bytes)
+    }
+
+    /// The path that a tool is given for its output file.
+    pub(super) fn output_path(&self, name: &str) -> String {
+        self.output.join(name).display().to_string()
+    }
+
+    /// Removes a tool's output from `out/` and returns it. `None` if there is none, or it is too large.
+    pub(super) fn take_output(&self, name: &str) -> Result<Option<Vec<u8>>> {
+        let size = self.output.join(name).metadata().map_or(u64::MAX, |found| found.len());
+        let bytes = if size < (MAX_OUTPUT_MB << 20) as u64 { self.workspace.get(OUTPUT, name, MAX_OUTPUT_MB << 20)? } else { None };
+        self.workspace.remove(OUTPUT, name)?;
+        Ok(bytes)
+    }
+
+    /// Once a cache folder holds more than `limit` files, removes those that `in_use` does not claim.
+    pub(super) fn prune(&self, folder: &str, limit: usize, in_use: impl Fn(&str) -> bool) -> Result<()> {
+        let names = self.workspace.names(folder)?;
+        if names.len() > limit {
+            names.iter().filter(|name| !in_use(name)).try_for_each(|name| self.workspace.remove(folder, name))?;
+        }
+        Ok(())
+    }
+}

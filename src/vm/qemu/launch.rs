@@ -1,0 +1,100 @@
+//! QEMU's command line: headless, no network, no shared folder, and a clock that counts instructions.
+
+use std::fs::File;
+use std::io::Write;
+use std::os::fd::{AsFd, AsRawFd};
+use std::os::unix::net::UnixStream;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+
+use crate::config::{Config, Nic, Sandbox};
+use crate::packets::GUEST_MAC;
+use crate::process::{Child, Command, Confinement};
+
+pub(super) const PROGRAM: &str = "qemu-system-i386";
+/// Where the placeholder kernel waits: clear of the firmware, and below any real kernel.
+pub(super) const PARKING_ENTRY: u32 = PARKING_BASE + 32;
+const PARKING_BASE: u32 = 0x1_0000;
+pub(super) const NIC_SLOT: u32 = 0x03;
+pub(super) const ALARM_SLOT: u32 = 0x1F;
+
+/// - `icount` gives each instruction 8 ns and skips idle time, so the host's load does not change what a guest does.
+/// - 256 MB of video memory puts the framebuffer at 0xE0000000, as on VirtualBox.
+/// - The watchdog is our alarm clock in guest time.
+const MACHINE: &str = "-M pc,smm=off,vmport=off -accel tcg,tb-size=32 -m 128 -nodefaults -no-user-config -display none -S \
+    -icount shift=3,sleep=off -rtc clock=vm -device VGA,vgamem_mb=256 -action reboot=shutdown,shutdown=pause \
+    -watchdog-action pause -mon qmp,mode=control -gdb chardev:gdb -serial chardev:serial \
+    -device isa-debugcon,chardev=debug -d int,cpu_reset";
+
+/// A started QEMU, paused, and our ends of its channels. It has no file or socket that another program could open.
+pub(super) struct Launched {
+    pub(super) child: Child,
+    pub(super) qmp: UnixStream,
+    pub(super) gdb: UnixStream,
+    pub(super) serial: UnixStream,
+    pub(super) debug: UnixStream,
+    pub(super) nic: UnixStream,
+    pub(super) log: std::io::PipeReader,
+    pub(super) picture: File,
+}
+
+/// Boots `iso`, or without one the placeholder, which a real kernel later replaces in memory.
+pub(super) fn launch(program: &Path, config: &Config, iso: Option<&Path>) -> Result<Launched> {
+    let pair = UnixStream::pair;
+    let (qmp, gdb, serial, debug, nic) = (pair()?, pair()?, pair()?, pair()?, pair()?);
+    let (log, picture) = (std::io::pipe()?, memory_file(&[])?);
+    let medium = match iso {
+        Some(iso) => File::open(iso).with_context(|| format!("cannot read {}", iso.display()))?,
+        None => memory_file(&parking_kernel())?,
+    };
+    let mut args = format!("{MACHINE} -device i6300esb,addr={ALARM_SLOT:#x} -D {}", path_of(&log.1));
+    for (name, socket) in [("qmp", &qmp.1), ("gdb", &gdb.1), ("serial", &serial.1), ("debug", &debug.1)] {
+        args += &format!(" -chardev socket,id={name},fd={}", socket.as_raw_fd());
+    }
+    args += &match iso {
+        Some(_) => format!(" -boot d -drive file={},format=raw,media=cdrom,index=2,readonly=on,file.locking=off", path_of(&medium)),
+        None => format!(" -kernel {}", path_of(&medium)),
+    };
+    if config.nic != Nic::None {
+        args += &format!(
+            " -netdev socket,id=nic,fd={} -device {},netdev=nic,mac={GUEST_MAC},addr={NIC_SLOT:#x},romfile=",
+            nic.1.as_raw_fd(),
+            config.nic
+        );
+    }
+    let confinement = (config.sandbox != Sandbox::None).then(|| Confinement {
+        readable: iso.into_iter().map(Into::into).collect(),
+        writable: Vec::new(),
+        memory_mb: 4096,
+        file_mb: 256,
+        cpu_seconds: None,
+    });
+    let command = Command::new(program).args(args.split_whitespace()).in_folder(Path::new("/")).confined(confinement);
+    let inherited = [qmp.1.as_fd(), gdb.1.as_fd(), serial.1.as_fd(), debug.1.as_fd(), nic.1.as_fd(), log.1.as_fd(), picture.as_fd(), medium.as_fd()];
+    let child = inherited.iter().fold(command, Command::inherit).spawn()?;
+    Ok(Launched { child, qmp: qmp.0, gdb: gdb.0, serial: serial.0, debug: debug.0, nic: nic.0, log: log.0, picture })
+}
+
+/// How QEMU opens a descriptor that it inherited.
+pub(super) fn path_of(fd: &impl AsRawFd) -> String {
+    format!("/proc/self/fd/{}", fd.as_raw_fd())
+}
+
+fn memory_file(content: &[u8]) -> Result<File> {
+    let mut file = File::from(rustix::fs::memfd_create("maraging-loop", rustix::fs::MemfdFlags::CLOEXEC)?);
+    file.write_all(content)?;
+    Ok(file)
+}
+
+/// A Multiboot header that gives its own load address, then room for the jump to the real kernel.
+fn parking_kernel() -> Vec<u8> {
+    const MAGIC: u32 = 0x1BAD_B002;
+    const FLAGS: u32 = 1 << 16;
+    const JUMP_TO_SELF: u32 = 0xFEEB;
+    let words = [MAGIC, FLAGS, (MAGIC + FLAGS).wrapping_neg(), PARKING_BASE, PARKING_BASE, 0, 0, PARKING_ENTRY, JUMP_TO_SELF];
+    let mut kernel = words.map(u32::to_le_bytes).concat();
+    // QEMU searches for the header only in files of some length.
+    kernel.resize(8 << 10, 0);
+    kernel
+}
