@@ -79,15 +79,19 @@ impl Executable {
     pub(crate) fn parse(bytes: Vec<u8>) -> Result<Self> {
         match bytes.as_slice() {
             [] => refuse!("is empty"),
-            [0x7F, b'E', b'L', b'F', 2, ..] => refuse!("is a 64-bit ELF file, and the machine is a 32-bit PC. Build with -m32 and link with -m elf_i386"),
+            [0x7F, b'E', b'L', b'F', 2, ..] => refuse!(
+                "is a 64-bit ELF file, and the machine is a 32-bit PC. Build with -m32 and link with -m elf_i386"
+            ),
             [0x7F, b'E', b'L', b'F', ..] => {}
             _ => refuse!("is not an ELF file, so it is no kernel image. For a CD image, use --iso"),
         }
-        let elf = ElfFile32::<LittleEndian>::parse(bytes.as_slice()).map_err(|error| refusal!("is a damaged ELF file: {error}"))?;
+        let elf = ElfFile32::<LittleEndian>::parse(bytes.as_slice())
+            .map_err(|error| refusal!("is a damaged ELF file: {error}"))?;
         if elf.architecture() != Architecture::I386 || elf.kind() != ObjectKind::Executable {
             refuse!("is not a linked i386 executable. Link it with ld -m elf_i386, without -pie");
         }
-        let loaded = elf.elf_program_headers().iter().filter(|header| header.p_type(LittleEndian) == object::elf::PT_LOAD);
+        let loaded =
+            elf.elf_program_headers().iter().filter(|header| header.p_type(LittleEndian) == object::elf::PT_LOAD);
         let mut segments = Vec::new();
         for header in loaded.filter(|header| header.p_memsz(LittleEndian) > 0) {
             let (start, offset) = (header.p_vaddr(LittleEndian), header.p_offset(LittleEndian) as usize);
@@ -101,9 +105,16 @@ impl Executable {
         }
         let code = elf.sections().filter(|section| section.kind() == SectionKind::Text);
         let code = code.map(|section| section.address() as u32..(section.address() + section.size()) as u32).collect();
-        let named = elf.symbols().filter(|symbol| symbol.section_index().is_some() && symbol.kind() != SymbolKind::Section);
+        let named =
+            elf.symbols().filter(|symbol| symbol.section_index().is_some() && symbol.kind() != SymbolKind::Section);
         let mut symbols: Vec<Symbol> = named
-            .filter_map(|symbol| Some(Symbol { name: symbol.name().ok()?.into(), address: symbol.address() as u32, size: symbol.size() as u32 }))
+            .filter_map(|symbol| {
+                Some(Symbol {
+                    name: symbol.name().ok()?.into(),
+                    address: symbol.address() as u32,
+                    size: symbol.size() as u32,
+                })
+            })
             .collect();
         symbols.sort_by_key(|symbol| (symbol.address, symbol.size));
         let entry = elf.entry() as u32;
@@ -128,12 +139,15 @@ impl Executable {
     /// What the file puts at `address`, up to the end of its segment.
     pub(crate) fn bytes_at(&self, address: u32) -> &[u8] {
         let segment = self.segments.iter().find(|segment| segment.addresses.contains(&address));
-        segment.and_then(|segment| self.contents(segment).get((address - segment.addresses.start) as usize..)).unwrap_or_default()
+        segment
+            .and_then(|segment| self.contents(segment).get((address - segment.addresses.start) as usize..))
+            .unwrap_or_default()
     }
 
     /// Without section headers, all that is loaded counts as code.
     pub(crate) fn is_code(&self, address: u32) -> bool {
-        self.code.iter().any(|range| range.contains(&address)) || (self.code.is_empty() && self.extent().contains(&address))
+        self.code.iter().any(|range| range.contains(&address))
+            || (self.code.is_empty() && self.extent().contains(&address))
     }
 
     pub(crate) fn symbols(&self) -> &[Symbol] {
@@ -149,15 +163,20 @@ impl Executable {
     /// The function or variable that holds `address`; in code, else the nearest label before it.
     pub(crate) fn symbol_at(&self, address: u32) -> Option<&Symbol> {
         let before = &self.symbols[..self.symbols.partition_point(|symbol| symbol.address <= address)];
-        let sized = before.iter().rev().find(|symbol| symbol.size > 0).filter(|symbol| address - symbol.address < symbol.size);
-        sized.or(before.last().filter(|symbol| symbol.size == 0 && self.is_code(address) && self.is_code(symbol.address)))
+        let sized =
+            before.iter().rev().find(|symbol| symbol.size > 0).filter(|symbol| address - symbol.address < symbol.size);
+        sized.or(before
+            .last()
+            .filter(|symbol| symbol.size == 0 && self.is_code(address) && self.is_code(symbol.address)))
     }
 
     /// `read` gives the text of a source file, by the path in the debug information.
     pub(crate) fn locate(&self, address: u32, read: &dyn Fn(&str) -> Option<String>) -> Location {
         let lines = self.lines.get_or_init(|| line_table(&self.bytes).unwrap_or_default());
         let row = lines.iter().find(|(range, ..)| range.contains(&address.into()));
-        let source = row.and_then(|(_, path, line)| Some(crate::text::one_line(read(path)?.lines().nth(line.checked_sub(1)? as usize)?, 160)));
+        let source = row.and_then(|(_, path, line)| {
+            Some(crate::text::one_line(read(path)?.lines().nth(line.checked_sub(1)? as usize)?, 160))
+        });
         Location {
             function: self.symbol_at(address).filter(|_| self.is_code(address)).map(|symbol| symbol.name.clone()),
             file: row.map(|(_, path, _)| short_name(path).to_owned()),
@@ -184,7 +203,12 @@ fn line_table(bytes: &[u8]) -> Option<Vec<LineRow>> {
     let mut rows: Vec<LineRow> = Vec::new();
     for (start, length, location) in context.find_location_range(1, u32::MAX.into()).ok()? {
         if let (Some(file), Some(line)) = (location.file, location.line) {
-            let file = rows.last().map(|(_, last, _)| last).filter(|last| ***last == *file).cloned().unwrap_or_else(|| file.into());
+            let file = rows
+                .last()
+                .map(|(_, last, _)| last)
+                .filter(|last| ***last == *file)
+                .cloned()
+                .unwrap_or_else(|| file.into());
             rows.push((start..start + length, file, line));
         }
     }
@@ -212,13 +236,22 @@ pub(crate) fn mentions_multiboot(bytes: &[u8]) -> bool {
 /// The header that GRUB would find in a kernel's file, or why it finds none.
 pub(crate) fn multiboot_header(file: &[u8]) -> Result<Multiboot, String> {
     let mut problem = "there is no Multiboot header (the magic number 0x1BADB002, flags, and a checksum that makes the three add up to 0)".to_owned();
-    for (version, magic, words, alignment, reach) in [(Multiboot::One, MULTIBOOT_MAGIC, 3, 4, 8 << 10), (Multiboot::Two, MULTIBOOT2_MAGIC, 4, 8, 32 << 10)] {
+    for (version, magic, words, alignment, reach) in
+        [(Multiboot::One, MULTIBOOT_MAGIC, 3, 4, 8 << 10), (Multiboot::Two, MULTIBOOT2_MAGIC, 4, 8, 32 << 10)]
+    {
         for offset in offsets_of(magic, file) {
-            let sum = file[offset..].as_chunks().0.iter().take(words).fold(0_u32, |sum, word| sum.wrapping_add(u32::from_le_bytes(*word)));
+            let sum = file[offset..]
+                .as_chunks()
+                .0
+                .iter()
+                .take(words)
+                .fold(0_u32, |sum, word| sum.wrapping_add(u32::from_le_bytes(*word)));
             problem = if sum != 0 {
                 "the Multiboot header's checksum is wrong: it must be -(magic + flags)".into()
             } else if offset + 4 * words > reach {
-                format!("the Multiboot header lies {offset} bytes into the file, beyond the first {reach}; put its section first in the linker script, and make it allocated (\"a\")")
+                format!(
+                    "the Multiboot header lies {offset} bytes into the file, beyond the first {reach}; put its section first in the linker script, and make it allocated (\"a\")"
+                )
             } else if offset % alignment != 0 {
                 format!("the Multiboot header is not aligned to {alignment} bytes")
             } else {
@@ -242,7 +275,12 @@ mod tests {
     fn a_bad_multiboot_header_is_told_from_a_missing_one() {
         let right = (MULTIBOOT_MAGIC + 3).wrapping_neg();
         assert_eq!(multiboot_header(&with_header(4096, right)), Ok(Multiboot::One));
-        for (file, problem) in [(vec![0; 64], "no Multiboot"), (with_header(0, 1), "checksum is wrong"), (with_header(9000, right), "9000 bytes"), (with_header(2, right), "aligned")] {
+        for (file, problem) in [
+            (vec![0; 64], "no Multiboot"),
+            (with_header(0, 1), "checksum is wrong"),
+            (with_header(9000, right), "9000 bytes"),
+            (with_header(2, right), "aligned"),
+        ] {
             assert!(multiboot_header(&file).unwrap_err().contains(problem), "{problem}");
         }
     }

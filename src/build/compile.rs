@@ -51,7 +51,9 @@ impl Compiler<'_> {
             results.extend(std::thread::scope(|scope| {
                 let threads: Vec<_> = batch[1..].iter().map(|unit| scope.spawn(|| self.compile(unit))).collect();
                 let first = self.compile(&batch[0]);
-                let others = threads.into_iter().map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+                let others = threads
+                    .into_iter()
+                    .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
                 std::iter::once(first).chain(others).collect::<Vec<_>>()
             }));
         }
@@ -68,7 +70,10 @@ impl Compiler<'_> {
         let key = self.key(&program, &args, &dependencies);
         let (object_file, log_file) = (format!("{key}.o"), format!("{key}.log"));
         let cached = |name| self.stage.workspace.get(OBJECTS, name, MAX_OUTPUT_MB << 20).ok().flatten();
-        if let Some(object) = cached(&object_file).zip(cached(&log_file)).and_then(|(bytes, log)| read_object(unit, &key, &bytes, &text::decode(&log))) {
+        if let Some(object) = cached(&object_file)
+            .zip(cached(&log_file))
+            .and_then(|(bytes, log)| read_object(unit, &key, &bytes, &text::decode(&log)))
+        {
             return Ok(promote_fatal_warnings(object));
         }
         args.extend(["-o".into(), self.stage.output_path(&object_file)]);
@@ -85,7 +90,9 @@ impl Compiler<'_> {
         if !output.succeeded() {
             return Ok(Err(diagnostics::parse_failure(&output.stderr, Some(unit))));
         }
-        let Some((object, bytes)) = bytes.and_then(|bytes| Some((read_object(unit, &key, &bytes, &output.stderr)?, bytes))) else {
+        let Some((object, bytes)) =
+            bytes.and_then(|bytes| Some((read_object(unit, &key, &bytes, &output.stderr)?, bytes)))
+        else {
             return Ok(Err(vec![Diagnostic::error(Some(unit), runner::too_large())]));
         };
         self.stage.workspace.put(OBJECTS, &object_file, &bytes)?;
@@ -96,8 +103,12 @@ impl Compiler<'_> {
     /// The first layer of defence, unless the user has turned it off.
     pub(super) fn check_source(&self, name: &str) -> Vec<Diagnostic> {
         let source = self.sources.texts.get(name).filter(|_| self.config.source_check);
-        let violations = source.map(|source| lint::check(name, source)).unwrap_or_default();
-        violations.into_iter().map(|found| Diagnostic { line: Some(found.line), ..Diagnostic::error(Some(name), found.reason) }).collect()
+        let names: Vec<String> = self.sources.texts.keys().cloned().collect();
+        let violations = source.map(|source| lint::check_among(name, source, &names)).unwrap_or_default();
+        violations
+            .into_iter()
+            .map(|found| Diagnostic { line: Some(found.line), ..Diagnostic::error(Some(name), found.reason) })
+            .collect()
     }
 
     fn command(&self, unit: &str) -> Result<(PathBuf, Vec<String>)> {
@@ -110,13 +121,22 @@ impl Compiler<'_> {
             let mut args = words("--32 -g --debug-prefix-map");
             args.push(relative_paths);
             if let Some(mode) = self.config.video.filter(|_| unit.starts_with(RUNTIME_FOLDER)) {
-                args.extend(words(&format!("--defsym VIDEO_WIDTH={} --defsym VIDEO_HEIGHT={}", mode.width, mode.height)));
+                args.extend(words(&format!(
+                    "--defsym VIDEO_WIDTH={} --defsym VIDEO_HEIGHT={}",
+                    mode.width, mode.height
+                )));
             }
             (self.toolchain.assembler.clone(), args)
         } else {
             let mut args = words(GCC_FLAGS);
-            let level = if unit.starts_with(RUNTIME_FOLDER) { "-O1".into() } else { format!("-{:?}", self.config.optimize) };
-            args.extend([level, "-isystem".into(), self.toolchain.headers.clone(), format!("-fdebug-prefix-map={relative_paths}")]);
+            let level =
+                if unit.starts_with(RUNTIME_FOLDER) { "-O1".into() } else { format!("-{:?}", self.config.optimize) };
+            args.extend([
+                level,
+                "-isystem".into(),
+                self.toolchain.headers.clone(),
+                format!("-fdebug-prefix-map={relative_paths}"),
+            ]);
             (self.toolchain.gcc.clone(), args)
         };
         args.push(unit.into());
@@ -125,10 +145,17 @@ impl Compiler<'_> {
 
     /// Covers all that the object depends on. The sandbox is part of it, since a weaker one may have let more in.
     fn key(&self, program: &Path, args: &[String], dependencies: &BTreeSet<&str>) -> String {
-        let setting = format!("{} {} {args:?} {}", env!("CARGO_PKG_VERSION"), toolchain::identity(program), self.config.sandbox);
+        let setting =
+            format!("{} {} {args:?} {}", env!("CARGO_PKG_VERSION"), toolchain::identity(program), self.config.sandbox);
         let texts = dependencies.iter().flat_map(|name| [name.as_bytes(), self.sources.texts[*name].as_bytes()]);
         let assets = self.sources.assets.values().filter(|_| !dependencies.is_empty()).map(Vec::as_slice);
-        text::fingerprint([setting.as_bytes()].into_iter().chain(texts).chain(assets).chain(RUNTIME.files().map(|file| file.contents())))
+        text::fingerprint(
+            [setting.as_bytes()]
+                .into_iter()
+                .chain(texts)
+                .chain(assets)
+                .chain(RUNTIME.files().map(|file| file.contents())),
+        )
     }
 }
 
@@ -142,14 +169,24 @@ fn read_object(unit: &str, key: &str, bytes: &[u8], log: &str) -> Option<Object>
     let has_multiboot_header = file.sections().any(|section| {
         let data = section.data().unwrap_or_default();
         let start = &data[..data.len().min(256)];
-        symbols::multiboot_header(start).is_ok() || (section.name().is_ok_and(|name| name.contains("boot")) && symbols::mentions_multiboot(start))
+        symbols::multiboot_header(start).is_ok()
+            || (section.name().is_ok_and(|name| name.contains("boot")) && symbols::mentions_multiboot(start))
     });
-    Some(Object { unit: unit.into(), key: key.into(), warnings: diagnostics::parse(log), defined: names(false), undefined: names(true), has_multiboot_header })
+    Some(Object {
+        unit: unit.into(),
+        key: key.into(),
+        warnings: diagnostics::parse(log),
+        defined: names(false),
+        undefined: names(true),
+        has_multiboot_header,
+    })
 }
 
 /// The file of the support library that defines `name`.
 pub(super) fn library_unit(name: &str) -> Option<String> {
-    let defines = |source: &str| source.lines().any(|line| line.starts_with("PUBLIC ") && units::declared_name(line) == Some(name));
+    let defines = |source: &str| {
+        source.lines().any(|line| line.starts_with("PUBLIC ") && units::declared_name(line) == Some(name))
+    };
     let file = RUNTIME.files().find(|file| file.contents_utf8().is_some_and(defines))?;
     Some(format!("{RUNTIME_FOLDER}{}", file.path().display()))
 }
@@ -157,19 +194,30 @@ pub(super) fn library_unit(name: &str) -> Option<String> {
 /// The names that clash with a support header, as in `static declaration of 'outb' follows non-static declaration`.
 fn library_names_redefined(log: &str) -> BTreeSet<&str> {
     let clashes = log.lines().filter(|line| {
-        let is_clash = ["note: previous", "error: conflicting", "error: redeclaration", "redeclared as"].iter().any(|words| line.contains(words));
+        let is_clash = ["note: previous", "error: conflicting", "error: redeclaration", "redeclared as"]
+            .iter()
+            .any(|words| line.contains(words));
         is_clash && line.starts_with(RUNTIME_FOLDER)
     });
-    clashes.filter_map(|line| line.split('\'').nth(1)).filter(|name| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')).collect()
+    clashes
+        .filter_map(|line| line.split('\'').nth(1))
+        .filter(|name| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'))
+        .collect()
 }
 
 /// `vga_print(42)` compiles and prints garbage. Other conversions stay warnings: `char *vga = 0xB8000` works.
 fn promote_fatal_warnings(mut object: Object) -> Built<Object> {
     for warning in &mut object.warnings {
         let callee = warning.message.split('\'').nth(1).unwrap_or_default();
-        if warning.message.contains("makes pointer from integer") && callee.contains("print") && !object.defined.contains(callee) && library_unit(callee).is_some() {
+        if warning.message.contains("makes pointer from integer")
+            && callee.contains("print")
+            && !object.defined.contains(callee)
+            && library_unit(callee).is_some()
+        {
             warning.severity = Severity::Error;
-            warning.message = format!("{callee} takes a string, not a number or a character; use vga_print_int, vga_putc or a %d format");
+            warning.message = format!(
+                "{callee} takes a string, not a number or a character; use vga_print_int, vga_putc or a %d format"
+            );
         }
     }
     if object.warnings.iter().any(Diagnostic::is_error) { Err(object.warnings) } else { Ok(object) }

@@ -90,9 +90,15 @@ pub(super) fn parse(log: &str) -> Vec<Diagnostic> {
 pub(super) fn parse_failure(log: &str, unit: Option<&str>) -> Vec<Diagnostic> {
     let mut found = parse(log);
     if !found.iter().any(Diagnostic::is_error) {
-        let lines = log.lines().filter(|line| !line.contains("arning: ")).map(|line| line.split_once("ld: ").map_or(line, |(_, rest)| rest));
+        let lines = log
+            .lines()
+            .filter(|line| !line.contains("arning: "))
+            .map(|line| line.split_once("ld: ").map_or(line, |(_, rest)| rest));
         let said = tidy(&lines.collect::<Vec<_>>().join(" "));
-        found.push(Diagnostic::error(unit, if said.is_empty() { "a build tool failed without a message".into() } else { said }));
+        found.push(Diagnostic::error(
+            unit,
+            if said.is_empty() { "a build tool failed without a message".into() } else { said },
+        ));
     }
     found
 }
@@ -122,7 +128,10 @@ pub(super) fn condense(mut found: Vec<Diagnostic>, sources: &Sources) -> Vec<Dia
     for diagnostic in found {
         let limit = if diagnostic.is_error() { MAX_ERRORS } else { MAX_WARNINGS };
         let same_kind = kept.iter().filter(|(earlier, _)| earlier.severity == diagnostic.severity).count();
-        match kept.iter_mut().find(|(earlier, _)| (&earlier.message, &earlier.file) == (&diagnostic.message, &diagnostic.file)) {
+        match kept
+            .iter_mut()
+            .find(|(earlier, _)| (&earlier.message, &earlier.file) == (&diagnostic.message, &diagnostic.file))
+        {
             Some((earlier, also)) => {
                 if diagnostic.line != earlier.line && also.len() < 5 {
                     also.extend(diagnostic.line.filter(|line| !also.contains(line)));
@@ -134,13 +143,18 @@ pub(super) fn condense(mut found: Vec<Diagnostic>, sources: &Sources) -> Vec<Dia
     }
     let finish = |(mut diagnostic, also): (Diagnostic, Vec<u32>)| {
         if !also.is_empty() {
-            diagnostic.message += &format!(" (also line {})", also.iter().map(u32::to_string).collect::<Vec<_>>().join(", "));
+            diagnostic.message +=
+                &format!(" (also line {})", also.iter().map(u32::to_string).collect::<Vec<_>>().join(", "));
         }
-        let source = || sources.texts.get(diagnostic.file.as_ref()?)?.lines().nth(diagnostic.line?.checked_sub(1)? as usize);
+        let source =
+            || sources.texts.get(diagnostic.file.as_ref()?)?.lines().nth(diagnostic.line?.checked_sub(1)? as usize);
         Diagnostic { source: source().map(|line| text::one_line(line, 160)), ..diagnostic }
     };
     let counts = [Severity::Error, Severity::Warning].into_iter().zip(left_out).filter(|&(_, count)| count > 0);
-    let counts = counts.map(|(severity, count)| Diagnostic { severity, ..Diagnostic::error(None, format!("{count} more are not shown")) });
+    let counts = counts.map(|(severity, count)| Diagnostic {
+        severity,
+        ..Diagnostic::error(None, format!("{count} more are not shown"))
+    });
     kept.into_iter().map(finish).chain(counts).collect()
 }
 
@@ -160,12 +174,15 @@ mod tests {
             /usr/bin/ld: kernel.c: in function `f':\n./kernel.c:4: undefined reference to `puts'\n\
             /usr/bin/ld: ./kernel.c:6:(.text+0x9): undefined reference to `puts'\n\
             /usr/bin/ld: b.c:./b.h:1: multiple definition of `n'; a.c:./b.h:1: first defined here";
-        assert_eq!(shown(log), [
-            "kernel.c:9: error: no such instruction: 'nope'",
-            "kernel.c:4: error: undefined reference to 'puts' (also line 6)",
-            "b.c: error: multiple definition of 'n', first defined in a.c",
-            "kernel.c:3: warning: unused variable 'x'",
-        ]);
+        assert_eq!(
+            shown(log),
+            [
+                "kernel.c:9: error: no such instruction: 'nope'",
+                "kernel.c:4: error: undefined reference to 'puts' (also line 6)",
+                "b.c: error: multiple definition of 'n', first defined in a.c",
+                "kernel.c:3: warning: unused variable 'x'",
+            ]
+        );
     }
 
     proptest! {

@@ -16,8 +16,12 @@ const MAX_CACHED_ISOS: usize = 8;
 const GRUB_CONFIG: &str = include_str!("../../os/runtime/grub.cfg");
 
 pub(super) fn make(kernel: &[u8], stage: &Stage, runner: &Runner<'_>) -> Result<PathBuf> {
-    let program = process::find("grub2-mkrescue", "grub-common").or_else(|_| process::find("grub-mkrescue", "grub-common grub-pc-bin"))?;
-    let name = format!("{}.iso", text::fingerprint([kernel, GRUB_CONFIG.as_bytes(), toolchain::identity(&program).as_bytes()]));
+    let program = process::find("grub2-mkrescue", "grub-common")
+        .or_else(|_| process::find("grub-mkrescue", "grub-common grub-pc-bin"))?;
+    let name = format!(
+        "{}.iso",
+        text::fingerprint([kernel, GRUB_CONFIG.as_bytes(), toolchain::identity(&program).as_bytes()])
+    );
     let path = stage.workspace.folder_path(ISOS)?.join(&name);
     if path.symlink_metadata().is_ok_and(|found| found.is_file() && found.len() > 0) {
         return Ok(path);
@@ -25,13 +29,22 @@ pub(super) fn make(kernel: &[u8], stage: &Stage, runner: &Runner<'_>) -> Result<
     process::find("xorriso", "xorriso")?;
     // Naming the BIOS modules keeps out the EFI ones, which need more tools and triple the time.
     let prefixes = program.ancestors().nth(2).into_iter().chain([std::path::Path::new("/usr")]);
-    let modules = prefixes.flat_map(|prefix| ["lib/grub/i386-pc", "share/grub2/i386-pc"].map(|folder| prefix.join(folder))).find(|folder| folder.is_dir());
-    let modules = modules.context("GRUB's modules for BIOS machines are not installed. On Debian or Ubuntu: sudo apt-get install grub-pc-bin")?;
+    let modules = prefixes
+        .flat_map(|prefix| ["lib/grub/i386-pc", "share/grub2/i386-pc"].map(|folder| prefix.join(folder)))
+        .find(|folder| folder.is_dir());
+    let modules = modules.context(
+        "GRUB's modules for BIOS machines are not installed. On Debian or Ubuntu: sudo apt-get install grub-pc-bin",
+    )?;
     write_tree(kernel, &stage.workspace, &format!("{INPUT}/isodir"))?;
     let args = [
         &format!("--directory={}", modules.display()),
         &format!("--install-modules={} normal vbe", loader(kernel)),
-        "--fonts=", "--locales=", "--themes=", "-o", &stage.output_path("os.iso"), "isodir",
+        "--fonts=",
+        "--locales=",
+        "--themes=",
+        "-o",
+        &stage.output_path("os.iso"),
+        "isodir",
     ];
     let output = runner.run(&program, &args.map(String::from))?;
     let Some(iso) = stage.take_output("os.iso")?.filter(|_| output.succeeded()) else {
@@ -45,7 +58,11 @@ pub(super) fn make(kernel: &[u8], stage: &Stage, runner: &Runner<'_>) -> Result<
 
 pub(super) fn write_tree(kernel: &[u8], workspace: &Workspace, folder: &str) -> Result<()> {
     workspace.put(&format!("{folder}/boot"), "kernel.bin", kernel)?;
-    workspace.put(&format!("{folder}/boot/grub"), "grub.cfg", GRUB_CONFIG.replace("multiboot", loader(kernel)).as_bytes())
+    workspace.put(
+        &format!("{folder}/boot/grub"),
+        "grub.cfg",
+        GRUB_CONFIG.replace("multiboot", loader(kernel)).as_bytes(),
+    )
 }
 
 /// The name of GRUB's module and command for this kernel.

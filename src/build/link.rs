@@ -27,11 +27,14 @@ pub(super) fn link(compiler: &Compiler<'_>, units: &Units) -> Result<(Option<(Ex
     let in_use = |name: &str| gathered.linked.iter().chain(&gathered.spare).any(|object| name.starts_with(&object.key));
     compiler.stage.prune(OBJECTS, MAX_CACHED_FILES, in_use)?;
     let mut found: Vec<_> = gathered.linked.iter().flat_map(|object| object.warnings.clone()).collect();
-    let skipped = compiler.sources.skipped.iter().map(|(name, why)| Diagnostic::warning(name, format!("left out: {why}")));
+    let skipped =
+        compiler.sources.skipped.iter().map(|(name, why)| Diagnostic::warning(name, format!("left out: {why}")));
     found.extend(skipped);
     Ok(match linked {
         Ok(executable) => {
-            found.extend(gathered.broken.iter().map(|(name, _)| Diagnostic::warning(name, "left out: it does not compile, and the kernel uses nothing of it".into())));
+            found.extend(gathered.broken.iter().map(|(name, _)| {
+                Diagnostic::warning(name, "left out: it does not compile, and the kernel uses nothing of it".into())
+            }));
             let has_stub = ["boot.s", "header.s"].iter().all(|name| gathered.has(&format!("{RUNTIME_FOLDER}{name}")));
             let needs_grub = !has_stub || units.linker_script.is_some() || reads_multiboot_info(&executable);
             (Some((executable, needs_grub)), found)
@@ -73,7 +76,11 @@ impl Gathered {
         let is_stub = |object: &&Object| object.has_multiboot_header && !object.unit.starts_with(RUNTIME_FOLDER);
         let stub = self.linked.iter().chain(&self.spare).find(is_stub);
         let named = stub.and_then(|stub| ENTRY_NAMES.into_iter().find(|name| stub.defined.contains(*name)));
-        let entry = scripted.filter(|name| self.linked.iter().chain(&self.spare).any(|object| object.defined.contains(*name))).or(named).unwrap_or("_start").to_owned();
+        let entry = scripted
+            .filter(|name| self.linked.iter().chain(&self.spare).any(|object| object.defined.contains(*name)))
+            .or(named)
+            .unwrap_or("_start")
+            .to_owned();
         self.require(|object| object.defined.contains(&entry));
         let own_stub = !self.has(&runtime[1]);
         self.require(|object| object.has_multiboot_header && !(own_stub && object.unit == runtime[0]));
@@ -83,7 +90,11 @@ impl Gathered {
                 self.linked.push(self.spare.remove(index));
                 continue;
             }
-            let may_define = |name: &String| missing.iter().any(|symbol| units::mentions(&compiler.sources.texts[name], symbol) && compile::library_unit(symbol).is_none());
+            let may_define = |name: &String| {
+                missing.iter().any(|symbol| {
+                    units::mentions(&compiler.sources.texts[name], symbol) && compile::library_unit(symbol).is_none()
+                })
+            };
             errors.extend(self.broken.iter().filter(|(name, _)| may_define(name)).flat_map(|(_, found)| found.clone()));
             let library: BTreeSet<String> = missing.iter().filter_map(|name| compile::library_unit(name)).collect();
             if !errors.is_empty() || library.is_empty() {
@@ -122,7 +133,9 @@ fn entry_in_script(script: &str) -> Option<&str> {
 fn run_linker(compiler: &Compiler<'_>, units: &Units, objects: &[Object], entry: &str) -> Result<Built<Executable>> {
     let script = units.linker_script.clone().unwrap_or_else(|| format!("{RUNTIME_FOLDER}linker.ld"));
     let path = |object: &Object| format!("objects/{}.o", object.key);
-    let mut args = ["-m", "elf_i386", "-nostdlib", "-z", "noexecstack", "--build-id=none", "-T", &script].map(String::from).to_vec();
+    let mut args = ["-m", "elf_i386", "-nostdlib", "-z", "noexecstack", "--build-id=none", "-T", &script]
+        .map(String::from)
+        .to_vec();
     args.extend([format!("--entry={entry}"), "-o".into(), compiler.stage.output_path("kernel.bin")]);
     args.extend(objects.iter().map(path).chain([compiler.toolchain.libgcc.clone()]));
     let output = compiler.runner.run(&compiler.toolchain.linker, &args)?;
@@ -145,9 +158,18 @@ fn run_linker(compiler: &Compiler<'_>, units: &Units, objects: &[Object], entry:
     if let Err(problem) = symbols::multiboot_header(&executable.bytes) {
         return failed(format!("GRUB cannot load this kernel: {problem}"));
     }
-    let end = executable.segments.iter().map(|segment| u64::from(segment.physical) + segment.addresses.len() as u64).max().unwrap_or(0);
+    let end = executable
+        .segments
+        .iter()
+        .map(|segment| u64::from(segment.physical) + segment.addresses.len() as u64)
+        .max()
+        .unwrap_or(0);
     if end > USABLE_MEMORY {
-        return failed(format!("the kernel reaches {} MB, and the machine has {} MB for it; make its arrays smaller", end >> 20, USABLE_MEMORY >> 20));
+        return failed(format!(
+            "the kernel reaches {} MB, and the machine has {} MB for it; make its arrays smaller",
+            end >> 20,
+            USABLE_MEMORY >> 20
+        ));
     }
     Ok(Ok(executable))
 }
@@ -160,7 +182,7 @@ fn reads_multiboot_info(executable: &Executable) -> bool {
     let code = executable.bytes_at(main.address);
     let code = &code[..code.len().min(main.size as usize)];
     !code.starts_with(&FRAME_SET_UP)
-        || Decoder::new(32, code, DecoderOptions::NONE)
-            .into_iter()
-            .any(|instruction| instruction.memory_base() == Register::EBP && instruction.memory_displacement32() == SECOND_ARGUMENT)
+        || Decoder::new(32, code, DecoderOptions::NONE).into_iter().any(|instruction| {
+            instruction.memory_base() == Register::EBP && instruction.memory_displacement32() == SECOND_ARGUMENT
+        })
 }

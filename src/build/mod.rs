@@ -59,7 +59,8 @@ impl Builder {
         let stage = Stage::open(&self.workspace)?;
         stage.lay_out(&sources)?;
         let runner = Runner::new(&self.config, &stage);
-        let compiler = compile::Compiler { toolchain, runner: &runner, stage: &stage, sources: &sources, config: &self.config };
+        let compiler =
+            compile::Compiler { toolchain, runner: &runner, stage: &stage, sources: &sources, config: &self.config };
         let (linked, found) = link::link(&compiler, &units)?;
         let found = diagnostics::condense(found, &sources);
         Ok(match linked {

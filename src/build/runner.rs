@@ -42,7 +42,12 @@ impl<'a> Runner<'a> {
                 file_mb: MAX_OUTPUT_MB as u64,
                 cpu_seconds: Some(self.config.build_seconds),
             });
-            Command::new(program).args(args).in_folder(&stage.input).env("TMPDIR", &stage.output).confined(confinement).run(limit)?
+            Command::new(program)
+                .args(args)
+                .in_folder(&stage.input)
+                .env("TMPDIR", &stage.output)
+                .confined(confinement)
+                .run(limit)?
         };
         // A full disk is no fault of the sources, and no edit would mend it.
         let no_room = || rustix::fs::statvfs(&stage.output).is_ok_and(|disk| disk.f_bavail * disk.f_frsize < 1 << 20);
@@ -58,13 +63,23 @@ impl<'a> Runner<'a> {
         let signal = output.status.and_then(|status| status.signal());
         if output.succeeded() {
             None
-        } else if signal == Some(libc::SIGXFSZ) || said(&["File size limit exceeded", "File too large", "No space left on device"]) {
+        } else if signal == Some(libc::SIGXFSZ)
+            || said(&["File size limit exceeded", "File too large", "No space left on device"])
+        {
             Some(too_large())
         } else if said(&["out of memory", "memory exhausted", "Cannot allocate memory"]) {
-            Some("the build ran out of memory: look for a macro that expands without end, or a huge initialised array".into())
-        } else if output.status.is_none() || signal == Some(libc::SIGKILL) || said(&["CPU time limit exceeded", "Killed signal"]) {
+            Some(
+                "the build ran out of memory: look for a macro that expands without end, or a huge initialised array"
+                    .into(),
+            )
+        } else if output.status.is_none()
+            || signal == Some(libc::SIGKILL)
+            || said(&["CPU time limit exceeded", "Killed signal"])
+        {
             let seconds = self.config.build_seconds;
-            Some(format!("the build was stopped at its limit of time ({seconds} s) or memory: look for a macro, include or .rept that expands without end"))
+            Some(format!(
+                "the build was stopped at its limit of time ({seconds} s) or memory: look for a macro, include or .rept that expands without end"
+            ))
         } else {
             None
         }
@@ -72,5 +87,7 @@ impl<'a> Runner<'a> {
 }
 
 pub(super) fn too_large() -> String {
-    format!("the build's output is larger than the limit of {MAX_OUTPUT_MB} MB: leave big arrays uninitialised, or make them smaller")
+    format!(
+        "the build's output is larger than the limit of {MAX_OUTPUT_MB} MB: leave big arrays uninitialised, or make them smaller"
+    )
 }

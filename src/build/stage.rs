@@ -28,7 +28,12 @@ impl Stage {
         for name in workspace.names(OUTPUT)? {
             workspace.remove(OUTPUT, &name)?;
         }
-        Ok(Self { workspace: workspace.clone(), input: workspace.folder_path(INPUT)?, output: workspace.folder_path(OUTPUT)?, _lock: lock })
+        Ok(Self {
+            workspace: workspace.clone(),
+            input: workspace.folder_path(INPUT)?,
+            output: workspace.folder_path(OUTPUT)?,
+            _lock: lock,
+        })
     }
 
     /// Makes `in/` hold these sources and the runtime, and no earlier source.
@@ -46,7 +51,11 @@ impl Stage {
         }
         for file in RUNTIME.files() {
             let (name, text) = (file.path().to_string_lossy(), file.contents_utf8().unwrap_or_default());
-            let text = if name.ends_with(".h") && name != "internal.h" { units::with_names_optional(text) } else { text.to_owned() };
+            let text = if name.ends_with(".h") && name != "internal.h" {
+                units::with_names_optional(text)
+            } else {
+                text.to_owned()
+            };
             self.update(&format!("{INPUT}/runtime"), &name, text.as_bytes())?;
         }
         Ok(())
@@ -67,7 +76,11 @@ impl Stage {
     /// Removes a tool's output from `out/` and returns it. `None` if there is none, or it is too large.
     pub(super) fn take_output(&self, name: &str) -> Result<Option<Vec<u8>>> {
         let size = self.output.join(name).metadata().map_or(u64::MAX, |found| found.len());
-        let bytes = if size < (MAX_OUTPUT_MB << 20) as u64 { self.workspace.get(OUTPUT, name, MAX_OUTPUT_MB << 20)? } else { None };
+        let bytes = if size < (MAX_OUTPUT_MB << 20) as u64 {
+            self.workspace.get(OUTPUT, name, MAX_OUTPUT_MB << 20)?
+        } else {
+            None
+        };
         self.workspace.remove(OUTPUT, name)?;
         Ok(bytes)
     }

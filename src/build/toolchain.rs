@@ -22,12 +22,18 @@ pub(super) struct Toolchain {
 
 impl Toolchain {
     pub(super) fn find() -> Result<Self> {
-        let prefix = PREFIXES.into_iter().find(|prefix| which::which(format!("{prefix}gcc")).is_ok()).unwrap_or_default();
+        let prefix =
+            PREFIXES.into_iter().find(|prefix| which::which(format!("{prefix}gcc")).is_ok()).unwrap_or_default();
         let gcc = process::find(&format!("{prefix}gcc"), "gcc-multilib")?;
         let answer = Command::new(&gcc).args(["-m32", "-print-libgcc-file-name"]).run(Duration::from_secs(180))?;
         let libgcc = answer.stdout.trim().to_owned();
         // The host's compiler keeps its 32-bit library in a subfolder, beside the headers.
-        let headers = Path::new(&libgcc).ancestors().skip(1).take(2).map(|folder| folder.join("include")).find(|folder| folder.is_dir());
+        let headers = Path::new(&libgcc)
+            .ancestors()
+            .skip(1)
+            .take(2)
+            .map(|folder| folder.join("include"))
+            .find(|folder| folder.is_dir());
         let is_32_bit = !prefix.is_empty() || cfg!(target_arch = "x86") || libgcc.contains("/32/");
         let Some(headers) = headers.filter(|_| is_32_bit) else {
             bail!(

@@ -31,29 +31,47 @@ fn is_unit(name: &str) -> bool {
 
 pub(super) fn plan(sources: &Sources, selection: &Selection) -> Result<Units, String> {
     let texts = &sources.texts;
-    let kernels: Vec<&String> = texts.iter().filter(|(name, text)| name.ends_with(".c") && defines_kernel_main(text)).map(|(name, _)| name).collect();
+    let kernels: Vec<&String> = texts
+        .iter()
+        .filter(|(name, text)| name.ends_with(".c") && defines_kernel_main(text))
+        .map(|(name, _)| name)
+        .collect();
     let roots: Vec<String> = match selection {
-        Selection::Files(names) => names.iter().filter(|name| is_unit(name)).cloned().collect::<BTreeSet<_>>().into_iter().collect(),
+        Selection::Files(names) => {
+            names.iter().filter(|name| is_unit(name)).cloned().collect::<BTreeSet<_>>().into_iter().collect()
+        }
         Selection::Main(name) if kernels.contains(&name) => vec![name.clone()],
-        _ if sources.skipped.contains_key("kernel.c") || kernels.iter().any(|name| *name == "kernel.c") => vec!["kernel.c".into()],
-        _ if kernels.len() == 1 && !texts.get("kernel.c").is_some_and(|text| mentions(text, "kernel_main")) => vec![kernels[0].clone()],
+        _ if sources.skipped.contains_key("kernel.c") || kernels.iter().any(|name| *name == "kernel.c") => {
+            vec!["kernel.c".into()]
+        }
+        _ if kernels.len() == 1 && !texts.get("kernel.c").is_some_and(|text| mentions(text, "kernel_main")) => {
+            vec![kernels[0].clone()]
+        }
         _ if texts.contains_key("kernel.c") => vec!["kernel.c".into()],
-        _ if kernels.is_empty() => texts.keys().filter(|name| name.ends_with(".c") && !is_included(sources, name)).cloned().collect(),
+        _ if kernels.is_empty() => {
+            texts.keys().filter(|name| name.ends_with(".c") && !is_included(sources, name)).cloned().collect()
+        }
         _ => {
             let names = kernels.iter().map(|name| name.as_str()).collect::<Vec<_>>().join(", ");
-            return Err(format!("there is no kernel.c, and several files define kernel_main ({names}); name the one to build, or write kernel.c"));
+            return Err(format!(
+                "there is no kernel.c, and several files define kernel_main ({names}); name the one to build, or write kernel.c"
+            ));
         }
     };
     if let Some(missing) = roots.iter().find(|name| !texts.contains_key(*name)) {
         return Err(sources.skipped.get(missing).cloned().unwrap_or_else(|| format!("there is no {missing} in os/")));
     }
-    let optional: Vec<String> =
-        texts.keys().filter(|name| is_unit(name) && !roots.contains(name) && !kernels.contains(name) && !is_included(sources, name)).cloned().collect();
+    let optional: Vec<String> = texts
+        .keys()
+        .filter(|name| is_unit(name) && !roots.contains(name) && !kernels.contains(name) && !is_included(sources, name))
+        .cloned()
+        .collect();
     if roots.is_empty() && optional.is_empty() {
         return Err("there is no kernel yet: os/ holds no C file. Write kernel.c, with void kernel_main(void).".into());
     }
     let scripts: Vec<&String> = texts.keys().filter(|name| name.ends_with(".ld")).collect();
-    let linker_script = scripts.iter().find(|name| **name == "linker.ld" || scripts.len() == 1).map(|name| (*name).clone());
+    let linker_script =
+        scripts.iter().find(|name| **name == "linker.ld" || scripts.len() == 1).map(|name| (*name).clone());
     Ok(Units { roots, optional, linker_script })
 }
 
@@ -95,7 +113,12 @@ fn without_comments(source: &str) -> String {
             [b'/', ..] => Some(1),
             bytes => {
                 let mut escaped = false;
-                let closes = |&byte: &u8| !std::mem::replace(&mut escaped, false) && { escaped = byte == b'\\'; byte == bytes[0] || byte == b'\n' };
+                let closes = |&byte: &u8| {
+                    !std::mem::replace(&mut escaped, false) && {
+                        escaped = byte == b'\\';
+                        byte == bytes[0] || byte == b'\n'
+                    }
+                };
                 bytes[1..].iter().position(closes).map(|end| end + 2)
             }
         };
@@ -107,12 +130,17 @@ fn without_comments(source: &str) -> String {
 
 /// The operand of each line that includes a file, in C or either assembler.
 fn include_operands(text: &str) -> impl Iterator<Item = &str> {
-    text.lines().filter_map(|line| line.trim_start().strip_prefix(['#', '.', '%'])?.trim_start().strip_prefix("include")).map(str::trim_start)
+    text.lines()
+        .filter_map(|line| line.trim_start().strip_prefix(['#', '.', '%'])?.trim_start().strip_prefix("include"))
+        .map(str::trim_start)
 }
 
 fn is_included(sources: &Sources, name: &str) -> bool {
     let quoted = format!("\"{name}\"");
-    sources.texts.values().any(|text| text.contains(&quoted) && include_operands(text).any(|operand| operand.starts_with(&quoted)))
+    sources
+        .texts
+        .values()
+        .any(|text| text.contains(&quoted) && include_operands(text).any(|operand| operand.starts_with(&quoted)))
 }
 
 /// `unit` and every text that compiling it may read.
@@ -147,7 +175,10 @@ pub(super) fn with_handlers_off_the_fpu(source: &str) -> Cow<'_, str> {
 
 /// Whether the text that comes next is an item of `__attribute__((...))`.
 fn is_in_attribute_list(before: &str) -> bool {
-    let Some(list) = before.trim_end().ends_with(['(', ',']).then(|| before.rsplit_once("__attribute")).flatten() else { return false };
+    let Some(list) = before.trim_end().ends_with(['(', ',']).then(|| before.rsplit_once("__attribute")).flatten()
+    else {
+        return false;
+    };
     let mut depth = 0;
     let stays_open = list.1.trim_start_matches('_').trim_start().chars().all(|c| {
         depth += i32::from(c == '(') - i32::from(c == ')');
@@ -159,13 +190,19 @@ fn is_in_attribute_list(before: &str) -> bool {
 /// The name that a line of a support header declares: each holds one function or one constant.
 pub(super) fn declared_name(line: &str) -> Option<&str> {
     let before = &line[..line.find(['(', '='])?];
-    before.trim_end().rsplit(|c| !is_name_character(c)).next().filter(|name| !name.is_empty() && !line.starts_with("/*"))
+    before
+        .trim_end()
+        .rsplit(|c| !is_name_character(c))
+        .next()
+        .filter(|name| !name.is_empty() && !line.starts_with("/*"))
 }
 
 /// Lets a kernel have any name of a support header for itself: as a macro, or through `-DMARAGING_OWN_name`.
 pub(super) fn with_names_optional(header: &str) -> String {
     let guard = |(index, line): (usize, &str)| match declared_name(line) {
-        Some(name) => format!("#if !defined({name}) && !defined(MARAGING_OWN_{name})\n#line {}\n{line}\n#endif\n", index + 1),
+        Some(name) => {
+            format!("#if !defined({name}) && !defined(MARAGING_OWN_{name})\n#line {}\n{line}\n#endif\n", index + 1)
+        }
         None => format!("{line}\n"),
     };
     header.lines().enumerate().map(guard).collect()
@@ -178,24 +215,38 @@ mod tests {
 
     #[test]
     fn only_a_definition_of_kernel_main_counts() {
-        for source in ["void kernel_main(void){", "char q='\"'; char *u=\"//\"; void kernel_main (int m, /* ) */ void *i) // x\n{"] {
+        for source in [
+            "void kernel_main(void){",
+            "char q='\"'; char *u=\"//\"; void kernel_main (int m, /* ) */ void *i) // x\n{",
+        ] {
             assert!(defines_kernel_main(source), "{source}");
         }
-        for source in ["void kernel_main(void);", "// void kernel_main(void) {", "/* kernel_main() { */", "void my_kernel_main() {", "\"\\\"kernel_main(){\""] {
+        for source in [
+            "void kernel_main(void);",
+            "// void kernel_main(void) {",
+            "/* kernel_main() { */",
+            "void my_kernel_main() {",
+            "\"\\\"kernel_main(){\"",
+        ] {
             assert!(!defines_kernel_main(source), "{source}");
         }
     }
 
     #[test]
     fn only_the_interrupt_attribute_is_adjusted() {
-        let adjusted = with_handlers_off_the_fpu("__attribute__ ((aligned(4), interrupt)) void f(int interrupt); g((interrupt));");
-        assert_eq!(adjusted, "__attribute__ ((aligned(4), interrupt, target(\"general-regs-only\"))) void f(int interrupt); g((interrupt));");
+        let adjusted =
+            with_handlers_off_the_fpu("__attribute__ ((aligned(4), interrupt)) void f(int interrupt); g((interrupt));");
+        assert_eq!(
+            adjusted,
+            "__attribute__ ((aligned(4), interrupt, target(\"general-regs-only\"))) void f(int interrupt); g((interrupt));"
+        );
     }
 
     #[test]
     fn a_unit_depends_on_what_it_may_include() {
         let texts = [("a.c", "#include \"a.h\""), ("a.h", "#include <b.h>"), ("b.h", ""), ("m.c", "#include NAME")];
-        let sources = Sources { texts: texts.map(|(name, text)| (name.into(), text.into())).into(), ..Sources::default() };
+        let sources =
+            Sources { texts: texts.map(|(name, text)| (name.into(), text.into())).into(), ..Sources::default() };
         assert_eq!(dependencies(&sources, "a.c"), ["a.c", "a.h", "b.h"].into());
         assert_eq!(dependencies(&sources, "m.c").len(), 4);
     }

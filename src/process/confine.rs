@@ -95,10 +95,10 @@ impl Confinement {
 
 /// What `program` needs of the system. Some of these may not exist.
 pub(crate) fn program_folders(program: &Path) -> Vec<PathBuf> {
-        let installed = program.canonicalize().unwrap_or_else(|_| program.to_owned());
-        let prefixes = ["/", "/usr", "/usr/local"].map(Path::new).into_iter().chain(installed.ancestors().nth(2));
-        let programs = prefixes.flat_map(|prefix| PROGRAM_FOLDERS.map(|folder| prefix.join(folder)));
-        programs.chain([installed.clone(), "/nix/store".into(), "/etc/ld.so.cache".into()]).collect()
+    let installed = program.canonicalize().unwrap_or_else(|_| program.to_owned());
+    let prefixes = ["/", "/usr", "/usr/local"].map(Path::new).into_iter().chain(installed.ancestors().nth(2));
+    let programs = prefixes.flat_map(|prefix| PROGRAM_FOLDERS.map(|folder| prefix.join(folder)));
+    programs.chain([installed.clone(), "/nix/store".into(), "/etc/ld.so.cache".into()]).collect()
 }
 
 impl Cage {

@@ -147,7 +147,9 @@ impl Child {
     /// Kills the child and its group without waiting for the system to free their memory.
     /// False if it runs on, as one that `sudo` has given to another user does.
     pub(crate) fn kill(&self) -> bool {
-        self.ended.is_some() || rustix::process::kill_process_group(Pid::from_child(&self.inner), Signal::KILL).is_ok() || self.has_exited()
+        self.ended.is_some()
+            || rustix::process::kill_process_group(Pid::from_child(&self.inner), Signal::KILL).is_ok()
+            || self.has_exited()
     }
 
     fn end(&mut self) -> Option<ExitStatus> {

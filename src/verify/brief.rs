@@ -1,12 +1,118 @@
 //! An observation as short text.
-use super::Observation;
+
+use super::observation::{Screen, ScreenMode};
+use super::{Observation, Outcome};
+use crate::{screen, text};
+
+const MAX_PORT_CHARACTERS: usize = 600;
+const MAX_CALLERS: usize = 4;
+const MAX_COLORS: usize = 6;
+
 impl Observation {
     /// One line, as in `crashed: #DE in average at kernel.c:12`.
     pub(crate) fn headline(&self) -> String {
-        todo!()
+        let state = match self.outcome {
+            Outcome::BuildFailed => return "build failed".into(),
+            Outcome::Crashed => "crashed",
+            Outcome::Halted => "halted",
+            Outcome::Idle => "idle",
+            Outcome::Running => "running",
+        };
+        let exception = self.exception.as_ref().map(|exception| format!(": {exception}"));
+        let place = self
+            .location
+            .as_ref()
+            .map(|location| format!(" {} {location}", if location.function.is_some() { "in" } else { "at" }));
+        let polling = self.polling.as_ref().map(|port| format!(", polling port {port}"));
+        [Some(state.to_owned()), exception, place, polling].into_iter().flatten().collect()
     }
+
     /// All the facts in few tokens, for the model.
     pub(crate) fn brief(&self) -> String {
-        todo!()
+        let mut lines = vec![self.headline()];
+        if !self.diagnosis.is_empty() && self.outcome != Outcome::BuildFailed {
+            lines
+                .extend(self.location.iter().flat_map(|location| &location.source).map(|source| format!("  {source}")));
+            let callers: Vec<_> = self.backtrace.iter().take(MAX_CALLERS).map(ToString::to_string).collect();
+            lines.extend((!callers.is_empty()).then(|| format!("called from {}", callers.join(", "))));
+            lines.push(self.diagnosis.clone());
+        }
+        let failed = self.outcome == Outcome::BuildFailed;
+        for diagnostic in &self.diagnostics {
+            // A failed build's diagnosis is one of its errors, with advice after it.
+            let line = diagnostic.to_string();
+            lines.push(if failed && self.diagnosis.starts_with(line.trim_end_matches('.')) {
+                self.diagnosis.clone()
+            } else {
+                line
+            });
+            lines
+                .extend(diagnostic.source.iter().filter(|_| diagnostic.is_error()).map(|source| format!("  {source}")));
+        }
+        lines.extend(self.screen.as_ref().map(describe_screen));
+        for (name, output) in [("serial", &self.serial), ("port 0xE9", &self.debug_output)] {
+            lines.extend(
+                (!output.is_empty()).then(|| {
+                    format!("{name}:\n{}", text::printable(&text::clip(output.trim_end(), MAX_PORT_CHARACTERS)))
+                }),
+            );
+        }
+        lines.extend(self.packets.iter().cloned());
+        let passed = self.checks.iter().filter(|check| check.passed).count();
+        lines.extend((passed > 0).then(|| format!("checks passed: {passed}")));
+        lines.extend(
+            self.checks
+                .iter()
+                .filter(|check| !check.passed)
+                .map(|check| format!("FAILED {}: {}", check.step, check.detail)),
+        );
+        lines.join("\n")
     }
+}
+
+fn describe_screen(screen: &Screen) -> String {
+    let changing = if screen.changing { " (still changing; paused)" } else { "" };
+    match screen.mode {
+        ScreenMode::Graphics => format!(
+            "screen: graphics {}x{}{}{changing}",
+            screen.width,
+            screen.height,
+            if screen.blank { ", all black" } else { "" }
+        ),
+        ScreenMode::Text if screen.blank => "screen: blank".into(),
+        ScreenMode::Text => format!("screen{changing}:\n{}{}", compact(&screen.text), describe_colors(screen)),
+    }
+}
+
+/// Three or more equal rows become one and a count, which keeps every row's number knowable.
+fn compact(text: &str) -> String {
+    let rows: Vec<&str> = text.lines().collect();
+    let runs = rows.chunk_by(|a, b| a == b).map(|run| match run {
+        ["", _, _, ..] => format!("[{} empty rows]", run.len()),
+        [row, _, _, ..] => format!("{row}\n[{} more like that]", run.len() - 1),
+        _ => run.join("\n"),
+    });
+    runs.collect::<Vec<_>>().join("\n")
+}
+
+/// Each colour once, with the rows that have it.
+fn describe_colors(screen: &Screen) -> String {
+    let mut colors: Vec<(u8, &super::observation::ColorRun, usize, usize)> = Vec::new();
+    for run in &screen.colors {
+        match colors.iter_mut().find(|(attribute, ..)| *attribute == run.attribute) {
+            Some((_, _, last_row, count)) => (*last_row, *count) = (run.row, *count + 1),
+            None => colors.push((run.attribute, run, run.row, 1)),
+        }
+    }
+    let described = colors.iter().take(MAX_COLORS).map(|&(attribute, first, last_row, count)| {
+        let place = match count {
+            1 => format!("row {} columns {}-{}", first.row, first.column, first.column + first.length - 1),
+            _ if last_row == first.row => format!("row {last_row}"),
+            _ => format!("rows {}-{last_row}", first.row),
+        };
+        format!("{} in {place}", screen::color_name(attribute))
+    });
+    let more = (colors.len() > MAX_COLORS).then(|| format!("{} more", colors.len() - MAX_COLORS));
+    let all: Vec<_> = described.chain(more).collect();
+    if all.is_empty() { String::new() } else { format!("\ncolours: {}", all.join("; ")) }
 }

@@ -1,15 +1,22 @@
-//! Builds, boots, drives and observes.
-use super::*;
-use crate::{config::Config, workspace::Workspace};
-use anyhow::Result;
+//! Builds, boots, drives and observes. It owns the machine, and never shows a build that is out of date.
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Patience {
-    /// Pauses an animation early, so that a game is not over before the first move.
-    Glance,
-    /// Watches for some seconds of guest time, so that a late crash is seen.
-    Thorough,
-}
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+
+use super::guest::{Guest, Kernel, Rest, Session};
+use super::observation::{Diagnostic, Timings};
+use super::{Boot, ForeignImage, Observation, Patience, Selection, Step};
+use crate::build::{Build, Builder, Built};
+use crate::config::{Config, Nic};
+use crate::error::refuse;
+use crate::packets::Peer;
+use crate::symbols::{self, Executable};
+use crate::vm::state::{Activity, Crash};
+use crate::vm::{self, Image, KernelLayout, Machine, Medium};
+use crate::workspace::{Sources, Workspace};
+use crate::{cancel, diagnose};
 
 pub(crate) struct Trial<'a> {
     /// `Direct` becomes `Iso` when the kernel or the machine needs GRUB.
@@ -18,49 +25,259 @@ pub(crate) struct Trial<'a> {
     pub(crate) patience: Patience,
 }
 
-pub(crate) struct Lab {}
+pub(crate) struct Lab {
+    workspace: Workspace,
+    config: Config,
+    builder: Builder,
+    machine: Box<dyn Machine>,
+    selection: Selection,
+    /// Sources from outside the workspace, to build in place of `os/`.
+    other_sources: Option<Sources>,
+    last_build: Option<Rc<Build>>,
+    session: Option<Session>,
+}
 
 impl Lab {
-    /// Finds the tools and the machine, and starts nothing.
+    /// Finds the machine, and starts nothing.
     pub(crate) fn new(workspace: &Workspace, config: &Config) -> Result<Self> {
-        todo!()
+        Ok(Self {
+            workspace: workspace.clone(),
+            config: config.clone(),
+            builder: Builder::new(workspace, config),
+            machine: vm::open(workspace, config)?,
+            selection: Selection::Auto,
+            other_sources: None,
+            last_build: None,
+            session: None,
+        })
     }
+
     /// For people, as in `QEMU`.
     pub(crate) fn machine_name(&self) -> String {
-        todo!()
+        self.machine.name()
     }
+
     /// Gets a machine ready without waiting for it. Call it before a wait for the model.
     pub(crate) fn warm_up(&mut self) -> Result<()> {
-        todo!()
+        self.machine.warm_up()
     }
+
     /// Chooses the files that later builds take.
     pub(crate) fn select(&mut self, selection: Selection) {
-        todo!()
+        if selection != self.selection {
+            (self.selection, self.last_build) = (selection, None);
+        }
     }
+
+    /// Builds these in place of `os/`, which is then left as it is.
+    pub(crate) fn use_sources(&mut self, sources: Sources) {
+        self.other_sources = Some(sources);
+    }
+
     /// Builds `os/kernel.bin` and `os/os.iso` without booting. It failed if a diagnostic is an error.
-    pub(crate) fn compile(&mut self) -> Result<Vec<observation::Diagnostic>> {
-        todo!()
+    pub(crate) fn compile(&mut self) -> Result<Vec<Diagnostic>> {
+        Ok(match self.build()? {
+            Ok(build) => self.medium(&build, Boot::Iso).map(|_| build.warnings.clone())?,
+            Err(diagnostics) => diagnostics,
+        })
     }
+
     /// Builds what `os/` holds now, boots it afresh, runs the steps and observes. The guest stays, paused.
     pub(crate) fn run(&mut self, trial: &Trial<'_>) -> Result<Observation> {
-        todo!()
+        let start = Instant::now();
+        self.refuse_impossible(trial.steps)?;
+        if trial.boot == Boot::Direct {
+            self.warm_up()?;
+        }
+        self.session = None;
+        let build = match self.build()? {
+            Ok(build) => build,
+            Err(diagnostics) => return Ok(build_failure(diagnostics, start)),
+        };
+        let boot = if build.needs_grub || !self.machine.boots_directly() { Boot::Iso } else { trial.boot };
+        let medium = self.medium(&build, boot)?;
+        let built = Instant::now();
+        self.boot(medium, Kernel::Built(build))?;
+        self.examine(trial.steps, Some(trial.patience), start, built)
     }
+
+    /// As `run`, for an image that was built elsewhere. It always boots through its own loader or GRUB.
+    pub(crate) fn run_image(&mut self, image: ForeignImage, trial: &Trial<'_>) -> Result<Observation> {
+        let start = Instant::now();
+        self.refuse_impossible(trial.steps)?;
+        let (iso, executable, has_own_menu) = match image {
+            ForeignImage::Iso(iso, executable) => (iso, executable, true),
+            ForeignImage::Kernel(executable) => match symbols::multiboot_header(&executable.bytes) {
+                Ok(_) => (self.builder.iso(&executable.bytes)?, Some(executable), false),
+                Err(problem) => {
+                    return Ok(build_failure(
+                        vec![Diagnostic::error(None, format!("GRUB cannot load this kernel: {problem}"))],
+                        start,
+                    ));
+                }
+            },
+        };
+        let built = Instant::now();
+        self.boot(Medium::Iso(iso.clone()), Kernel::Foreign(executable))?;
+        // A menu may be waiting for a key, which the steps can give.
+        if has_own_menu && self.machine.state()?.activity == Activity::Crashed(Crash::NotEntered) {
+            self.boot(Medium::Iso(iso), Kernel::Foreign(None))?;
+        }
+        self.examine(trial.steps, Some(trial.patience), start, built)
+    }
+
     /// Whether there is a guest, and it runs what `os/` holds now.
     pub(crate) fn is_current(&self) -> Result<bool> {
-        todo!()
+        let Some((Session { kernel: Kernel::Built(running), .. }, last)) =
+            self.session.as_ref().zip(self.last_build.as_ref())
+        else {
+            return Ok(false);
+        };
+        Ok(Rc::ptr_eq(running, last) && running.sources == self.sources()?)
     }
+
     /// Runs more steps on the guest, then observes; no steps is just a look, in which no guest time passes.
     /// After a final input step the guest settles; after a final `wait_ms` it does not.
     /// A guest that is missing or not current is booted first.
     pub(crate) fn drive(&mut self, steps: &[Step]) -> Result<Observation> {
-        todo!()
+        if !self.is_current()? {
+            return self.run(&Trial { boot: Boot::Direct, steps, patience: Patience::Glance });
+        }
+        let start = Instant::now();
+        self.refuse_impossible(steps)?;
+        let ends_in_input = steps.last().is_some_and(|step| !step.is_expectation());
+        self.examine(steps, ends_in_input.then_some(Patience::Glance), start, start)
     }
+
     /// `registers`, `gdt`, `idt`, `pic`, `paging`, `stack`, `nic`, a global's name, or an address such as `0xB8000`.
     pub(crate) fn inspect(&mut self, what: &str, bytes: Option<usize>) -> Result<String> {
-        todo!()
+        if !self.is_current()? {
+            refuse!("no kernel with the present sources is running; run it first");
+        }
+        self.guest()?.inspect(what, bytes)
     }
+
     /// Ends the guest.
     pub(crate) fn stop(&mut self) -> Result<()> {
-        todo!()
+        self.session = None;
+        self.machine.stop()
     }
+
+    fn sources(&self) -> Result<Sources> {
+        self.other_sources.clone().map_or_else(|| self.workspace.sources(), Ok)
+    }
+
+    fn build(&mut self) -> Result<Built<Rc<Build>>> {
+        let sources = self.sources()?;
+        if let Some(build) = self.last_build.as_ref().filter(|build| build.sources == sources) {
+            return Ok(Ok(build.clone()));
+        }
+        let built = self.builder.build(sources, &self.selection)?.map(Rc::new);
+        self.last_build = built.as_ref().ok().cloned();
+        cancel::check()?;
+        Ok(built)
+    }
+
+    /// Also leaves the kernel, and the ISO if there is one, in `os/`.
+    fn medium(&self, build: &Build, boot: Boot) -> Result<Medium> {
+        let executable = &build.executable;
+        let iso = (boot == Boot::Iso).then(|| self.builder.iso(&executable.bytes)).transpose()?;
+        if self.other_sources.is_none() {
+            self.builder.publish(&executable.bytes, iso.as_deref())?;
+        }
+        let segments = || {
+            executable
+                .segments
+                .iter()
+                .map(|segment| (segment.physical, executable.contents(segment).to_vec()))
+                .collect()
+        };
+        Ok(iso.map_or_else(|| Medium::Direct(segments()), Medium::Iso))
+    }
+
+    fn boot(&mut self, medium: Medium, kernel: Kernel) -> Result<()> {
+        cancel::check()?;
+        self.session = None;
+        let boot = if matches!(medium, Medium::Iso(_)) { Boot::Iso } else { Boot::Direct };
+        self.machine
+            .boot(&Image { medium, kernel: kernel.executable().map(layout) }, Instant::now() + self.timeout())?;
+        let peer = (self.config.nic != Nic::None).then(Peer::default);
+        self.session = Some(Session {
+            kernel,
+            boot,
+            peer,
+            activity: Activity::Running,
+            rest: Rest::Unknown,
+            takes_input: false,
+            got_keys: false,
+            got_mouse: false,
+        });
+        Ok(())
+    }
+
+    fn examine(
+        &mut self,
+        steps: &[Step],
+        finally: Option<Patience>,
+        start: Instant,
+        built: Instant,
+    ) -> Result<Observation> {
+        let (workspace, max_screenshots) = (self.workspace.clone(), self.config.max_screenshots);
+        let mut guest = self.guest()?;
+        let checks = guest.run_steps(steps, finally)?;
+        if finally.is_some() || !steps.is_empty() {
+            guest.catch_polling()?;
+        }
+        let observation = guest.observe(&workspace, max_screenshots)?;
+        let timings_ms = Timings {
+            build: milliseconds(built - start),
+            boot: milliseconds(built.elapsed()),
+            total: milliseconds(start.elapsed()),
+        };
+        Ok(Observation { checks, timings_ms, ..observation })
+    }
+
+    fn guest(&mut self) -> Result<Guest<'_>> {
+        let timeout = self.timeout();
+        Ok(Guest {
+            machine: self.machine.as_mut(),
+            session: self.session.as_mut().context("no kernel has been booted")?,
+            timeout,
+        })
+    }
+
+    fn timeout(&self) -> Duration {
+        Duration::from_secs_f64(self.config.timeout_seconds)
+    }
+
+    fn refuse_impossible(&self, steps: &[Step]) -> Result<()> {
+        match steps.iter().find(|step| step.uses_network() && self.config.nic == Nic::None) {
+            Some(step) => refuse!(
+                "the step `{step}` needs a network card, and the machine has none; the user adds one with --nic rtl8139"
+            ),
+            None => steps.iter().try_for_each(Step::validate),
+        }
+    }
+}
+
+fn layout(executable: &Executable) -> KernelLayout {
+    let address = |name| executable.symbol(name).map(|symbol| symbol.address);
+    let stack_guard =
+        address("maraging_stack_guard").zip(address("maraging_stack_bottom")).map(|(start, end)| start..end);
+    KernelLayout { entry: executable.physical_entry(), extent: executable.extent(), stack_guard }
+}
+
+fn build_failure(diagnostics: Vec<Diagnostic>, start: Instant) -> Observation {
+    let spent = milliseconds(start.elapsed());
+    let timings_ms = Timings { build: spent, boot: 0, total: spent };
+    Observation {
+        diagnosis: diagnose::explain_build_failure(&diagnostics),
+        diagnostics,
+        timings_ms,
+        ..Observation::default()
+    }
+}
+
+fn milliseconds(span: Duration) -> u64 {
+    span.as_millis() as u64
 }

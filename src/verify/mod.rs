@@ -1,11 +1,19 @@
 //! From sources to an observation: the one path that `try`, the loop, `mcp` and `bench` share.
 
 mod brief;
+mod checks;
+mod foreign;
+mod guest;
+mod inspect;
 mod lab;
 pub(crate) mod observation;
+mod observe;
 pub(crate) mod steps;
+mod watch;
 
 pub(crate) use crate::build::Selection;
-pub(crate) use lab::{Lab, Patience, Trial};
+pub(crate) use foreign::ForeignImage;
+pub(crate) use lab::{Lab, Trial};
 pub(crate) use observation::{Boot, Observation, Outcome};
 pub(crate) use steps::Step;
+pub(crate) use watch::Patience;

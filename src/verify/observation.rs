@@ -34,6 +34,10 @@ pub(crate) struct Observation {
     pub(crate) location: Option<Location>,
     /// The callers of `location`, nearest first.
     pub(crate) backtrace: Vec<Location>,
+    /// The port that a waiting loop reads, as in `0x64 (keyboard and mouse status)`.
+    pub(crate) polling: Option<String>,
+    /// A handler keeps returning to the instruction that raises `exception`.
+    pub(crate) faults_for_ever: bool,
     /// Empty when nothing looks wrong.
     pub(crate) diagnosis: String,
     /// `None` when nothing was booted.
@@ -105,8 +109,7 @@ pub(crate) struct Timings {
 impl Observation {
     /// Built, and neither crashed nor stuck on an exception.
     pub(crate) fn is_sound(&self) -> bool {
-        !matches!(self.outcome, Outcome::BuildFailed | Outcome::Crashed)
-            && !(self.outcome == Outcome::Running && self.exception.is_some())
+        !matches!(self.outcome, Outcome::BuildFailed | Outcome::Crashed) && !self.faults_for_ever
     }
 
     /// Sound, and every check passed.

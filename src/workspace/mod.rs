@@ -194,7 +194,8 @@ impl Workspace {
         let kept = self.keep_original(name)?;
         // Noted first and with our last version, so that the file is known as ours wherever a kill falls.
         let ours = self.get("os", name, MAX_SOURCE_BYTES)?.filter(|_| kept.is_none());
-        let versions: Vec<String> = [bytes].into_iter().chain(ours.as_deref()).map(|bytes| text::fingerprint([bytes])).collect();
+        let versions: Vec<String> =
+            [bytes].into_iter().chain(ours.as_deref()).map(|bytes| text::fingerprint([bytes])).collect();
         self.put(&format!("{STATE}/written"), name, versions.join("\n").as_bytes())?;
         self.put("os", name, bytes)?;
         Ok(kept)

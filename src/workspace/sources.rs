@@ -64,6 +64,13 @@ impl Sources {
         Ok((sources, names))
     }
 
+    /// A source file anywhere, as the debug information of an image built elsewhere names it.
+    pub(crate) fn read_elsewhere(path: &Path) -> Option<Vec<u8>> {
+        let name = path.file_name()?.to_str()?;
+        let is_code = is_source(name) || [".cpp", ".cc", ".rs", ".zig"].iter().any(|ending| name.ends_with(ending));
+        Workspace::open(path.parent().filter(|_| is_code)?).ok()?.get(".", name, MAX_SOURCE_BYTES).ok()?
+    }
+
     /// Adds each file of `folder` that a source names in quotes or angle brackets.
     fn add_named_files(&mut self, workspace: &Workspace, folder: &str) -> Result<()> {
         let mut left = workspace.names(folder)?;

@@ -94,7 +94,8 @@ impl Channels {
             shutdown_reason: None,
         };
         // With `oob`, QEMU reads the next command while it runs one.
-        channels.send_qmp(&[json!({ "execute": "qmp_capabilities", "arguments": { "enable": ["oob"] }, "id": "ignored" })]);
+        channels
+            .send_qmp(&[json!({ "execute": "qmp_capabilities", "arguments": { "enable": ["oob"] }, "id": "ignored" })]);
         Ok(channels)
     }
 
@@ -106,7 +107,15 @@ impl Channels {
                 let said = self.child.stderr.text();
                 return Err(Gone(text::one_line(said.lines().last().unwrap_or("no message"), 300)).into());
             }
-            let readers = [&self.qmp.reader, &self.gdb.reader, &self.serial.reader, &self.debug, &self.nic.reader, &self.log_pipe, &self.child.stderr];
+            let readers = [
+                &self.qmp.reader,
+                &self.gdb.reader,
+                &self.serial.reader,
+                &self.debug,
+                &self.nic.reader,
+                &self.log_pipe,
+                &self.child.stderr,
+            ];
             if !process::wait_readable(readers.into_iter().filter_map(Drain::fd), deadline)? {
                 return Ok(false);
             }
@@ -124,18 +133,29 @@ impl Channels {
 
     /// Answers are read first, so whatever the guest wrote before an answer is read with it.
     fn read_all(&mut self) {
-        for reader in [&mut self.qmp.reader, &mut self.gdb.reader, &mut self.serial.reader, &mut self.debug, &mut self.nic.reader, &mut self.log_pipe, &mut self.child.stderr] {
+        for reader in [
+            &mut self.qmp.reader,
+            &mut self.gdb.reader,
+            &mut self.serial.reader,
+            &mut self.debug,
+            &mut self.nic.reader,
+            &mut self.log_pipe,
+            &mut self.child.stderr,
+        ] {
             reader.read();
         }
         self.output.serial.push(&std::mem::take(&mut self.serial.reader.bytes));
         self.output.debug.push(&std::mem::take(&mut self.debug.bytes));
         self.log.feed(&mut self.log_pipe.bytes);
         while let Some(end) = self.qmp.reader.bytes.iter().position(|&byte| byte == b'\n') {
-            let message: Value = serde_json::from_slice(self.qmp.reader.bytes.drain(..=end).as_slice()).unwrap_or_default();
+            let message: Value =
+                serde_json::from_slice(self.qmp.reader.bytes.drain(..=end).as_slice()).unwrap_or_default();
             match message["event"].as_str() {
                 Some("STOP") => self.stopped = true,
                 Some("SHUTDOWN") => self.shutdown_reason = message["data"]["reason"].as_str().map(Into::into),
-                None if message.get("QMP").is_none() && message.get("id").is_none() => self.qmp_answers.push_back(message),
+                None if message.get("QMP").is_none() && message.get("id").is_none() => {
+                    self.qmp_answers.push_back(message)
+                }
                 _ => {}
             }
         }
@@ -197,7 +217,11 @@ impl Channels {
 
     pub(super) fn read_memory(&mut self, address: u32, length: usize) -> Result<Option<Vec<u8>>> {
         let starts = (0..length).step_by(BYTES_PER_PACKET);
-        let packets: Vec<_> = starts.map(|start| format!("m{:x},{:x}", address.wrapping_add(start as u32), BYTES_PER_PACKET.min(length - start))).collect();
+        let packets: Vec<_> = starts
+            .map(|start| {
+                format!("m{:x},{:x}", address.wrapping_add(start as u32), BYTES_PER_PACKET.min(length - start))
+            })
+            .collect();
         let parts: Option<Vec<_>> = self.gdb(&packets)?.iter().map(|answer| from_hex(answer)).collect();
         Ok(parts.map(|parts| parts.concat()))
     }
@@ -229,11 +253,16 @@ pub(super) fn port_out(size: char, port: u16, value: u32) -> String {
 
 /// The number in `portb[0x0064] = 0x1c`.
 pub(super) fn port_value(answer: &str) -> u32 {
-    answer.rsplit_once("= ").and_then(|(_, value)| u32::from_str_radix(value.trim().trim_start_matches("0x"), 16).ok()).unwrap_or(0)
+    answer
+        .rsplit_once("= ")
+        .and_then(|(_, value)| u32::from_str_radix(value.trim().trim_start_matches("0x"), 16).ok())
+        .unwrap_or(0)
 }
 
 pub(super) fn write_memory(address: u32, bytes: &[u8]) -> impl Iterator<Item = String> {
-    let packet = move |(index, part): (usize, &[u8])| format!("M{:x},{:x}:{}", address as usize + index * BYTES_PER_PACKET, part.len(), text::hex(part));
+    let packet = move |(index, part): (usize, &[u8])| {
+        format!("M{:x},{:x}:{}", address as usize + index * BYTES_PER_PACKET, part.len(), text::hex(part))
+    };
     bytes.chunks(BYTES_PER_PACKET).enumerate().map(packet)
 }
 

@@ -66,7 +66,9 @@ impl Clock {
         const FAST_CLOCK_NO_INTERRUPT: u32 = 7;
         const CONTROL: u32 = 0x68;
         const ENABLE: u32 = 2;
-        let configure = |register, size, value| [port_out('w', PCI_ADDRESS, pci_address(ALARM_SLOT, 0, register)), port_out(size, PCI_DATA, value)];
+        let configure = |register, size, value| {
+            [port_out('w', PCI_ADDRESS, pci_address(ALARM_SLOT, 0, register)), port_out(size, PCI_DATA, value)]
+        };
         let count = (span.min(LONGEST_ALARM).as_nanos() / ALARM_TICK_NANOS / 2) as u32 + 1;
         let mut packets = [configure(CONTROL, 'b', 0), configure(CONFIGURATION, 'h', FAST_CLOCK_NO_INTERRUPT)].concat();
         packets.push(PHYSICAL.into());

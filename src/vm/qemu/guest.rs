@@ -49,7 +49,15 @@ impl Starting {
         channels.qmp(json!({ "execute": "query-status" }))?;
         channels.gdb(&[breakpoint(false, breakpoint_at)])?;
         let clock = Clock::start(&mut channels)?;
-        Ok(Guest { channels, clock, kernel: None, activity: Activity::Running, registers: Registers::default(), code_base: 0, has_idled: false })
+        Ok(Guest {
+            channels,
+            clock,
+            kernel: None,
+            activity: Activity::Running,
+            registers: Registers::default(),
+            code_base: 0,
+            has_idled: false,
+        })
     }
 
     /// Puts the kernel into memory, and has the placeholder jump to it.
@@ -108,7 +116,8 @@ pub(super) struct Guest {
 impl Guest {
     /// Forgets what the firmware and the loader did, and sets the guards.
     fn enter(&mut self, kernel: &KernelLayout) -> Result<()> {
-        let guards: Vec<_> = kernel.stack_guard.iter().map(|guard| watchpoint(true, guard)).chain([breakpoint(true, 0)]).collect();
+        let guards: Vec<_> =
+            kernel.stack_guard.iter().map(|guard| watchpoint(true, guard)).chain([breakpoint(true, 0)]).collect();
         self.channels.gdb(&guards)?;
         self.clock = Clock::start(&mut self.channels)?;
         (self.channels.log, self.channels.output) = (Log::default(), PortOutput::default());
@@ -119,7 +128,9 @@ impl Guest {
     /// Runs for `span` of guest time. An exception storm ends it early, since each turn of one costs a kilobyte of log.
     pub(super) fn run(&mut self, span: Duration, deadline: Instant) -> Result<()> {
         let end = self.clock.now() + span;
-        while let Some(left) = end.checked_sub(self.clock.now()).filter(|left| !left.is_zero() && !self.activity.is_final()) {
+        while let Some(left) =
+            end.checked_sub(self.clock.now()).filter(|left| !left.is_zero() && !self.activity.is_final())
+        {
             cancel::check()?;
             self.run_once(left, None)?;
             if Instant::now() >= deadline || self.channels.log.traps.storm().is_some() {
@@ -154,7 +165,8 @@ impl Guest {
         if !channels.wait(deadline, |channels| channels.stopped || storming(channels))? || !channels.stopped {
             channels.qmp(json!({ "execute": "stop" }))?;
         }
-        let status = channels.qmp(json!({ "execute": "query-status" }))?["status"].as_str().unwrap_or_default().to_owned();
+        let status =
+            channels.qmp(json!({ "execute": "query-status" }))?["status"].as_str().unwrap_or_default().to_owned();
         let answers = channels.gdb(&[monitor("info registers"), self.clock.query()])?;
         self.clock.update(&answers[1]);
         let (registers, in_hlt) = log::registers(&answers[0]);
@@ -162,7 +174,9 @@ impl Guest {
             _ if channels.log.triple_fault => Activity::Crashed(Crash::TripleFault),
             (_, Some("guest-reset")) => Activity::Crashed(Crash::Reset),
             (_, Some(_)) | ("suspended", _) => Activity::PoweredOff,
-            ("internal-error" | "io-error" | "guest-panicked", _) => Activity::Crashed(Crash::Hypervisor(format!("QEMU stopped with the status {status}"))),
+            ("internal-error" | "io-error" | "guest-panicked", _) => {
+                Activity::Crashed(Crash::Hypervisor(format!("QEMU stopped with the status {status}")))
+            }
             _ if !in_hlt => Activity::Running,
             _ if registers.interrupts_on() => Activity::Idle,
             _ => Activity::Halted,
@@ -185,7 +199,8 @@ impl Guest {
             }
             _ => {
                 // With paging, address 0 may hold a real program, or fault properly.
-                let is_low_memory = !registers.paging_on() || self.channels.gdb(&[monitor("gva2gpa 0")])?[0].trim().trim_end_matches(['0', 'x']) == "gpa: ";
+                let is_low_memory = !registers.paging_on()
+                    || self.channels.gdb(&[monitor("gva2gpa 0")])?[0].trim().trim_end_matches(['0', 'x']) == "gpa: ";
                 if registers.eip == 0 && registers.protected_mode() && is_low_memory {
                     return Ok(Some(Crash::NullCall));
                 }
@@ -214,7 +229,8 @@ impl Guest {
     }
 
     pub(super) fn last_known_state(&self) -> MachineState {
-        let (activity, registers, traps) = (self.activity.clone(), self.registers.clone(), self.channels.log.traps.clone());
+        let (activity, registers, traps) =
+            (self.activity.clone(), self.registers.clone(), self.channels.log.traps.clone());
         MachineState { activity, registers, traps, pics: None, ps2_status: None }
     }
 }

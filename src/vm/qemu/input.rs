@@ -28,7 +28,8 @@ impl Guest {
         for chord in chords {
             for (key, down) in chord.transitions() {
                 let number = key.make_code() | if key.is_extended() { 0x80 } else { 0 };
-                let event = json!({ "type": "key", "data": { "down": down, "key": { "type": "number", "data": number } } });
+                let event =
+                    json!({ "type": "key", "data": { "down": down, "key": { "type": "number", "data": number } } });
                 self.send(&[event])?;
                 listening = listening && self.wait_until_read()?;
             }

@@ -53,7 +53,10 @@ pub(super) fn launch(program: &Path, config: &Config, iso: Option<&Path>) -> Res
         args += &format!(" -chardev socket,id={name},fd={}", socket.as_raw_fd());
     }
     args += &match iso {
-        Some(_) => format!(" -boot d -drive file={},format=raw,media=cdrom,index=2,readonly=on,file.locking=off", path_of(&medium)),
+        Some(_) => format!(
+            " -boot d -drive file={},format=raw,media=cdrom,index=2,readonly=on,file.locking=off",
+            path_of(&medium)
+        ),
         None => format!(" -kernel {}", path_of(&medium)),
     };
     if config.nic != Nic::None {
@@ -71,7 +74,16 @@ pub(super) fn launch(program: &Path, config: &Config, iso: Option<&Path>) -> Res
         cpu_seconds: None,
     });
     let command = Command::new(program).args(args.split_whitespace()).in_folder(Path::new("/")).confined(confinement);
-    let inherited = [qmp.1.as_fd(), gdb.1.as_fd(), serial.1.as_fd(), debug.1.as_fd(), nic.1.as_fd(), log.1.as_fd(), picture.as_fd(), medium.as_fd()];
+    let inherited = [
+        qmp.1.as_fd(),
+        gdb.1.as_fd(),
+        serial.1.as_fd(),
+        debug.1.as_fd(),
+        nic.1.as_fd(),
+        log.1.as_fd(),
+        picture.as_fd(),
+        medium.as_fd(),
+    ];
     let child = inherited.iter().fold(command, Command::inherit).spawn()?;
     Ok(Launched { child, qmp: qmp.0, gdb: gdb.0, serial: serial.0, debug: debug.0, nic: nic.0, log: log.0, picture })
 }
@@ -92,7 +104,8 @@ fn parking_kernel() -> Vec<u8> {
     const MAGIC: u32 = 0x1BAD_B002;
     const FLAGS: u32 = 1 << 16;
     const JUMP_TO_SELF: u32 = 0xFEEB;
-    let words = [MAGIC, FLAGS, (MAGIC + FLAGS).wrapping_neg(), PARKING_BASE, PARKING_BASE, 0, 0, PARKING_ENTRY, JUMP_TO_SELF];
+    let words =
+        [MAGIC, FLAGS, (MAGIC + FLAGS).wrapping_neg(), PARKING_BASE, PARKING_BASE, 0, 0, PARKING_ENTRY, JUMP_TO_SELF];
     let mut kernel = words.map(u32::to_le_bytes).concat();
     // QEMU searches for the header only in files of some length.
     kernel.resize(8 << 10, 0);

@@ -51,7 +51,9 @@ fn field(line: &str, name: &str) -> Option<u32> {
 
 /// Each line is known by its start and read by column, since a storm of exceptions writes a great many.
 fn read_register_line(registers: &mut Registers, line: &str) {
-    let number = |start: usize, digits: usize| line.get(start..start + digits).and_then(|text| u32::from_str_radix(text, 16).ok()).unwrap_or(0);
+    let number = |start: usize, digits: usize| {
+        line.get(start..start + digits).and_then(|text| u32::from_str_radix(text, 16).ok()).unwrap_or(0)
+    };
     let four = || [number(4, 8), number(17, 8), number(30, 8), number(43, 8)];
     let table = || Table { base: number(9, 8), limit: number(18, 8) };
     let r = registers;
@@ -86,7 +88,12 @@ pub(super) fn pics(info: &str) -> Option<[Pic; 2]> {
     let pic = |name| {
         let line = info.lines().find(|line| line.starts_with(name))?;
         let byte = |name| field(line, name).map(|value| value as u8);
-        Some(Pic { base: byte("irq_base=")?, masked: byte("imr=")?, requested: byte("irr=")?, in_service: byte("isr=")? })
+        Some(Pic {
+            base: byte("irq_base=")?,
+            masked: byte("imr=")?,
+            requested: byte("irr=")?,
+            in_service: byte("isr=")?,
+        })
     };
     Some([pic("pic0:")?, pic("pic1:")?])
 }

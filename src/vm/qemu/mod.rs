@@ -62,7 +62,9 @@ impl Qemu {
 
     fn start(&mut self, image: &Image, deadline: Instant) -> Result<Guest> {
         match &image.medium {
-            Medium::Iso(iso) => Starting::new(&self.program, &self.config, Some(iso))?.boot_iso(image.kernel.as_ref(), deadline),
+            Medium::Iso(iso) => {
+                Starting::new(&self.program, &self.config, Some(iso))?.boot_iso(image.kernel.as_ref(), deadline)
+            }
             Medium::Direct(segments) => {
                 let kernel = image.kernel.as_ref().context("a direct boot needs a kernel")?;
                 // A spare may have waited for hours, and been killed meanwhile.
@@ -163,7 +165,10 @@ impl Machine for Qemu {
             nic.send(&[&(frame.len() as u32).to_be_bytes(), frame.as_slice()].concat());
         }
         let (mut sent, mut unread) = (Vec::new(), nic.reader.bytes.as_slice());
-        while let Some((frame, rest)) = unread.split_first_chunk().and_then(|(length, rest)| rest.split_at_checked(u32::from_be_bytes(*length) as usize)) {
+        while let Some((frame, rest)) = unread
+            .split_first_chunk()
+            .and_then(|(length, rest)| rest.split_at_checked(u32::from_be_bytes(*length) as usize))
+        {
             sent.push(frame.to_vec());
             unread = rest;
         }
@@ -175,7 +180,9 @@ impl Machine for Qemu {
         if self.config.nic == Nic::None {
             return Ok(None);
         }
-        self.on_guest(|guest| Ok(clock::read_pci(&mut guest.channels, clock::pci_address(launch::NIC_SLOT, 0, 4))? as u16))
+        self.on_guest(|guest| {
+            Ok(clock::read_pci(&mut guest.channels, clock::pci_address(launch::NIC_SLOT, 0, 4))? as u16)
+        })
     }
 
     fn stop(&mut self) -> Result<()> {

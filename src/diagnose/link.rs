@@ -1,0 +1,44 @@
+//! What to do about the usual build and link errors.
+
+use crate::build::Diagnostic;
+
+const C_LIBRARY: [&str; 22] = [
+    "printf", "sprintf", "snprintf", "puts", "putchar", "getchar", "scanf", "malloc", "calloc", "free", "exit",
+    "abort", "rand", "srand", "sleep", "itoa", "atoi", "abs", "strcat", "sqrt", "sin", "cos",
+];
+
+/// The first error, and advice where the message alone leaves people guessing.
+pub(crate) fn explain_build_failure(diagnostics: &[Diagnostic]) -> String {
+    let errors = || diagnostics.iter().filter(|found| found.is_error());
+    let advised = errors().find_map(|error| Some((error, advice(&error.message)?)));
+    match (advised, errors().next()) {
+        (Some((error, advice)), _) => format!("{}. {advice}", error.to_string().trim_end_matches('.')),
+        (None, first) => first.map(ToString::to_string).unwrap_or_default(),
+    }
+}
+
+fn advice(message: &str) -> Option<&'static str> {
+    let quoted = message.split('\'').nth(1).unwrap_or_default();
+    Some(if message.starts_with("undefined reference") {
+        match quoted {
+            "kernel_main" => "The entry point must be void kernel_main(void), and not static.",
+            _ if C_LIBRARY.contains(&quoted) => {
+                "There is no C library: write that function, or use vga.h, serial.h and string.h."
+            }
+            _ if quoted.starts_with("__") && (quoted.contains("sf") || quoted.contains("df")) => {
+                "An interrupt handler cannot use floating point; move that into a function that it calls."
+            }
+            _ => {
+                "It is used, but no source defines it: write it, check its spelling, or drop `static` or a bare `inline` from its definition."
+            }
+        }
+    } else if message.starts_with("multiple definition") {
+        "Define it in one .c file, and declare it `extern` in the header."
+    } else if message.contains(".h: No such file") {
+        "There is no C library: only the freestanding headers, such as stdint.h, and vga.h, io.h, serial.h, gfx.h, irq.h and string.h."
+    } else if message.contains("interrupt service routine") {
+        "A handler is __attribute__((interrupt)) void f(void *frame), with `unsigned error` after that for vectors 8, 10 to 14 and 17."
+    } else {
+        return None;
+    })
+}

@@ -1,0 +1,66 @@
+//! Why the screen shows less than the kernel meant it to.
+
+use super::{Evidence, Finding, place};
+use crate::vm::state::Activity;
+use crate::{screen, text};
+
+/// Where text lands when 0xB8000 loses a digit, gains one, or is cut to 16 bits.
+const MISTAKEN_ADDRESSES: [u32; 3] = [0xB800, 0xB8_0000, 0x8000];
+
+pub(super) fn invisible_text(evidence: &Evidence<'_>) -> Option<String> {
+    let screen = evidence.text?;
+    let hidden: Vec<_> =
+        screen.cells.iter().filter(|cell| cell.is_invisible() && cell.glyph().is_ascii_graphic()).collect();
+    let attribute = hidden.first()?.attribute;
+    // A chart of all colours has a few such cells in each; lost text has one attribute.
+    let is_chart = hidden.iter().any(|cell| cell.attribute != attribute) && !evidence.screen_is_blank;
+    (!is_chart && (hidden.len() >= 3 || evidence.screen_is_blank)).then(|| {
+        format!(
+            "The text \"{}\" is invisible: its attribute is {attribute:#04x}, {}. Each cell is a character byte and then a colour byte, such as 0x0F.",
+            text::one_line(&screen.invisible_text(), 60),
+            screen::color_name(attribute)
+        )
+    })
+}
+
+pub(super) fn nothing_shown(evidence: &Evidence<'_>, finding: &Finding) -> Option<String> {
+    if !evidence.screen_is_blank {
+        return None;
+    }
+    if evidence.text.is_none() {
+        return Some("A graphics mode is set, but every pixel is black: nothing was written to the framebuffer, at 0xE0000000 for VBE and 0xA0000 for mode 13h.".into());
+    }
+    let may_look = evidence.state.pics.is_some();
+    if let Some((address, found)) = MISTAKEN_ADDRESSES
+        .into_iter()
+        .filter(|_| may_look)
+        .find_map(|address| Some((address, text_cells_at(evidence, address)?)))
+    {
+        return Some(format!(
+            "Nothing was written to the screen: the text \"{found}\" went to the wrong address, 0x{address:X}. Video memory is at 0xB8000."
+        ));
+    }
+    let awaits_input = evidence.state.activity == Activity::Idle || finding.polled_port.is_some();
+    if evidence.has_other_output || (awaits_input && !evidence.got_keys) {
+        return None;
+    }
+    let busy = if evidence.state.activity == Activity::Running && !evidence.is_stuck {
+        format!(" The kernel is still running {}.", place(&finding.frames))
+    } else {
+        String::new()
+    };
+    Some(format!("Nothing was written to the screen, whose text memory is at 0xB8000, or all was cleared again.{busy}"))
+}
+
+/// Characters that alternate with one attribute, as on a text screen.
+fn text_cells_at(evidence: &Evidence<'_>, address: u32) -> Option<String> {
+    let bytes = (evidence.memory)(address, 80)?;
+    let cells = bytes.as_chunks::<2>().0;
+    let attribute = cells.first()?[1];
+    let found: String = cells
+        .iter()
+        .take_while(|[code, other]| (b' '..=b'~').contains(code) && *other == attribute && attribute != *code)
+        .map(|cell| char::from(cell[0]))
+        .collect();
+    (found.trim().len() >= 2).then(|| found.trim().to_owned())
+}
