@@ -1,6 +1,79 @@
 //! The `resume` command.
+
+use anyhow::Result;
+use toml::Table;
+
+use super::Invocation;
+use super::goal::{Session, Start};
+use crate::agent::{Goal, State};
+use crate::config::{self, Config};
+use crate::error::{Exit, refusal};
+use crate::journal::{self, Journal};
+use crate::text;
+
 #[derive(clap::Args)]
-pub(super) struct Args {}
-pub(super) fn run(args: Args, invocation: &super::Invocation) -> anyhow::Result<crate::error::Exit> {
-    todo!()
+pub(super) struct Args {
+    /// A folder's name in .maraging/runs [default: the last run]
+    run: Option<String>,
+}
+
+pub(super) fn run(args: Args, invocation: &Invocation) -> Result<Exit> {
+    let workspace = &invocation.workspace;
+    let mut goal = Goal::default();
+    let mut session = Session::open(invocation, || {
+        let run = journal::find_run(workspace, args.run.as_deref())?;
+        let lock = workspace.lock(&format!("run {run}"))?;
+        let state = State::restore(workspace, &run)?;
+        goal = continued(state.goal.clone(), invocation)?;
+        let (config, _) = config::load(workspace.root(), goal.flags.clone())?;
+        Ok(Start { lock, journal: Journal::reopen(workspace, &run)?, config, state })
+    })?;
+    session.pursue(|agent| agent.resume(goal))
+}
+
+/// The run's goal, with any checks and flags that were given now.
+fn continued(mut goal: Goal, invocation: &Invocation) -> Result<Goal> {
+    for check in &goal.checks {
+        check.validate().map_err(|error| refusal!("the journal holds a bad check: {error}. Start a new run."))?;
+    }
+    if !goal.checks.windows(invocation.checks.len().max(1)).any(|checks| checks == invocation.checks) {
+        goal.checks.extend(invocation.checks.iter().cloned());
+    }
+    let (flags, dropped) = merged_flags(goal.flags, &invocation.flags, &invocation.config)?;
+    for key in dropped {
+        let key = text::one_line(&key, 40);
+        let why = "a journal cannot weaken a guard or name another machine. Give its flag again to use it";
+        super::complain("warning", &format!("the run's `{key}` is not kept, because {why}."));
+    }
+    Ok(Goal { flags, ..goal })
+}
+
+/// A journal is a file of the workspace, and is trusted no more than one. Also returns the keys left out.
+fn merged_flags(saved: Table, given: &Table, config: &Config) -> Result<(Table, Vec<String>)> {
+    let in_force = Table::try_from(config)?;
+    let (mut flags, mut dropped) = (given.clone(), Vec::new());
+    for (key, value) in saved.into_iter().filter(|(key, _)| !given.contains_key(key)) {
+        let is_in_force = in_force.get(&key) == Some(&value);
+        match config::allowed_in_workspace(&key, value, &in_force) {
+            Some(value) => _ = flags.insert(key, value),
+            None if is_in_force => {}
+            None => dropped.push(key),
+        }
+    }
+    Ok((flags, dropped))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn saved_flags_cannot_weaken_a_guard_or_name_a_remote_server() {
+        let saved = toml::toml! {
+            api_url = "http://gpu.example" override_hold = true sandbox = "none" video = "640x480" vm = "old"
+        };
+        let (flags, dropped) = merged_flags(saved, &toml::toml! { vm = "new" }, &Config::default()).unwrap();
+        assert_eq!(flags, toml::toml! { video = "640x480" vm = "new" });
+        assert_eq!(dropped, ["api_url", "override_hold", "sandbox"]);
+    }
 }
