@@ -152,7 +152,7 @@ fn several_writes_get_one_boot_after_the_last() {
 fn the_file_last_given_a_kernel_main_is_the_kernel_also_after_resume() {
     let project = Project::with_kernel(HELLO);
     Talk::scripted(&project, &["--expect", "snake"], [write("snake.c", &HELLO.replace("hello", "snake"))])
-        .told(&["snake\n"]);
+        .told(&["screen:\nsnake"]);
     project.write("os/notes.h", "/* the user's, added meanwhile */");
     let server = crate::model_server::ModelServer::scripted([finish()]);
     project.run(&["resume", "--api-url", &server.url(), "--max-iterations", "3"]).exits(0);
