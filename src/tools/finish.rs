@@ -34,7 +34,7 @@ pub(super) struct Finish {
 impl Tool for Finish {
     fn run(self, toolbox: &mut Toolbox) -> Result<ToolResult> {
         if toolbox.turn.change_failed {
-            refuse!("refused, because an earlier call in this reply failed. Mend that first.");
+            refuse!("not granted, because an earlier call in this reply failed. Mend that first.");
         }
         let texts = self.expect.into_iter().filter(|text| !text.trim().is_empty());
         let claims = steps::read(self.steps.into_iter().chain(texts.map(|text| single("expect_text", Some(text)))))?;
@@ -148,7 +148,7 @@ impl Toolbox {
     fn refuse_finish(&mut self, reason: &str, observation: &Observation) -> Result<ToolResult> {
         let hidden = self.config.feedback == Feedback::Screenshots && observation.outcome != Outcome::BuildFailed;
         let reason = if hidden { "it does not meet the goal" } else { reason };
-        let refusal = self.refusal("finish", &format!("refused after a fresh boot of the ISO: {reason}."))?;
+        let refusal = self.refusal("finish", &format!("not granted, because {reason}."))?;
         Ok(refusal.followed_by(self.tell(observation, Detail::Whole)?))
     }
 }

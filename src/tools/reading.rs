@@ -11,6 +11,8 @@ use crate::text;
 use crate::workspace::RUNTIME;
 
 const REFERENCES: &str = "references/";
+/// The support library's own, which no kernel needs.
+const INTERNAL_HEADER: &str = "internal.h";
 const MATCHES_SHOWN: usize = 30;
 /// Room in a result for the line that says which page this is.
 const HEADING_CHARACTERS: usize = 200;
@@ -76,7 +78,8 @@ impl Toolbox {
         let sources = self.workspace.source_names()?;
         let unshadowed = |name: String| if sources.contains(&name) { format!("{REFERENCES}{name}") } else { name };
         let runtime = RUNTIME.files().map(|file| file.path().display().to_string());
-        let headers = runtime.filter(|name| name.ends_with(".h") && !sources.contains(name)).collect();
+        let headers =
+            runtime.filter(|name| name.ends_with(".h") && name != INTERNAL_HEADER && !sources.contains(name)).collect();
         let references = self.workspace.reference_names()?.into_iter().map(unshadowed).collect();
         Ok([sources, headers, references])
     }

@@ -2,8 +2,6 @@
 
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 use serde_json::{Value, json};
 
@@ -87,7 +85,6 @@ fn a_judge_that_fails_does_not_end_the_run() {
 /// llama-server with SmolVLM.
 struct RealServer {
     process: Child,
-    pictures: Arc<AtomicUsize>,
 }
 
 impl RealServer {
@@ -95,18 +92,11 @@ impl RealServer {
         let mut command = Command::new(repository().join("scripts/serve"));
         command.args(["--model", "SmolVLM-256M-Instruct", "--port", port]);
         let process = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
-        let mut server = Self { process, pictures: Arc::default() };
+        let mut server = Self { process };
         let mut log = BufReader::new(server.process.stderr.take().unwrap()).lines().map_while(Result::ok);
         assert!(log.any(|line| line.contains("listening on")), "the server ended before it listened");
-        let pictures = server.pictures.clone();
-        let encoded = log.filter(|line| line.contains("processing image"));
-        std::thread::spawn(move || encoded.for_each(|_| _ = pictures.fetch_add(1, Ordering::SeqCst)));
+        std::thread::spawn(move || log.count());
         server
-    }
-
-    /// How many pictures its log says that it has taken in.
-    fn pictures(&self) -> usize {
-        self.pictures.load(Ordering::SeqCst)
     }
 }
 
@@ -120,7 +110,7 @@ impl Drop for RealServer {
 #[ignore = "SmolVLM takes about 17 s a picture"]
 fn a_real_but_poor_judge_proves_no_wrong_picture() {
     let address = Port::closed().address();
-    let real = RealServer::start(address.rsplit(':').next().unwrap());
+    let _real = RealServer::start(address.rsplit(':').next().unwrap());
     let drawing = |body: &str| format!("#include \"gfx.h\"\nvoid kernel_main(void) {{ gfx_mode(320, 200); {body} }}");
     let square = drawing("gfx_rect(110, 50, 100, 100, 0xff0000);");
     let blue = drawing("gfx_rect(0, 0, 320, 200, 0x0000ff);");
@@ -141,14 +131,16 @@ fn a_real_but_poor_judge_proves_no_wrong_picture() {
         }
     }
 
-    // As the main model it takes over a conversation that has just been given a picture.
-    let project = Project::with_kernel(&square);
-    let opening = ModelServer::scripted_with(seeing(), [look()]);
-    Talk::with(&opening, &project, &["--tools", "lean", "--max-iterations", "1"]);
-    let before = real.pictures();
-    let args = ["resume", "--json", "--api-url", &address, "--max-iterations", "1", "--max-reply-tokens", "64"];
-    let events = project.run(&args).exits(1).events();
-    let reply = events.iter().find(|event| event["event"] == "replied").unwrap();
-    eprintln!("as the main model: {reply}");
-    assert!(real.pictures() > before && reply["text"] != "", "{events:#?}");
+    // As the main model it takes over a conversation that has just looked, once without the picture and once with it.
+    let [blind, sighted] = [Props::default(), seeing()].map(|props| {
+        let project = Project::with_kernel(&square);
+        Talk::with(&ModelServer::scripted_with(props, [look()]), &project, &["--tools=lean", "--max-iterations=1"]);
+        let args = ["resume", "--json", "--api-url", &address, "--max-iterations=1", "--max-reply-tokens=256"];
+        let events = project.run(&args).exits(1).events();
+        assert!(events.iter().all(|event| !event["text"].to_string().contains("picture failed")), "{events:#?}");
+        let reply = events.into_iter().find(|event| event["event"] == "replied").unwrap();
+        eprintln!("as the main model: {reply}");
+        reply["usage"]["prompt_tokens"].as_u64().unwrap()
+    });
+    assert!(sighted >= blind + 64, "a picture takes at least 64 tokens");
 }
