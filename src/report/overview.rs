@@ -61,7 +61,7 @@ impl Overview {
                 Part::Began(beginning) => overview.begin(beginning),
                 Part::Step(step) => overview.add_step(workspace, &step),
                 Part::Ended(summary) => {
-                    if let Some(goal) = overview.goals.last_mut() {
+                    if let Some(goal) = overview.goals.last_mut().filter(|goal| !goal.finished) {
                         (goal.summary, goal.finished) = (summary, true);
                     }
                 }

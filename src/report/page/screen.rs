@@ -3,13 +3,15 @@
 use minijinja::{Value, context};
 
 use crate::report::grid::{Grid, USUAL_COLUMNS, USUAL_ROWS};
-use crate::report::pictures::{Picture, Pictures};
+use crate::report::pictures::Pictures;
 use crate::text;
 use crate::verify::Observation;
 use crate::verify::observation::ScreenMode;
 
 /// What the markup around one coloured stretch of text costs.
 const SPAN_CHARACTERS: usize = 30;
+/// A thumbnail is enlarged at most threefold, which is also what the class `near` does.
+const SMALLEST_CORNER: f64 = 1.0 / 3.0;
 
 /// How much of a text screen's empty part is left out.
 #[derive(Clone, Copy)]
@@ -25,12 +27,15 @@ pub(super) enum Crop {
 pub(super) fn values(observation: &Observation, pictures: &Pictures, crop: Crop, room: usize) -> Option<Value> {
     let screen = observation.screen.as_ref()?;
     let grid = (screen.mode == ScreenMode::Text).then(|| Grid::new(screen));
+    let (across, down) = grid.as_ref().map_or((1.0, 1.0), |grid| visible_part(grid, crop));
     let shown = match (observation.screenshot.as_ref().and_then(|path| pictures.get(path)), &grid) {
         (Some(picture), _) => {
-            let (width, height) = visible_size(picture, grid.as_ref(), crop);
-            context! { picture => picture.id, width, height }
+            let pixels = |all: u32, share: f64| (f64::from(all) * share) as u32;
+            context! { picture => picture.id, width => pixels(picture.width, across), height => pixels(picture.height, down) }
         }
-        (None, Some(grid)) => context! { background => grid.background(), spans => spans(grid, room) },
+        (None, Some(grid)) => {
+            context! { background => grid.background(), spans => spans(grid, room), near => across <= SMALLEST_CORNER }
+        }
         (None, None) => context! {},
     };
     let kind = if grid.is_some() { "text" } else { "graphics" };
@@ -38,18 +43,17 @@ pub(super) fn values(observation: &Observation, pictures: &Pictures, crop: Crop,
     Some(context! { description, text => text::clip(&screen.text, room), ..shown })
 }
 
-fn visible_size(picture: &Picture, grid: Option<&Grid>, crop: Crop) -> (u32, u32) {
-    let Some(grid) = grid else { return (picture.width, picture.height) };
+/// The shares of the screen's width and height that are shown.
+fn visible_part(grid: &Grid, crop: Crop) -> (f64, f64) {
     let (rows, columns) = grid.used().unwrap_or_default();
     let share = |used: usize, all: usize| ((used + 1) as f64 / all as f64).min(1.0);
     let (across, down) = (share(columns.end, USUAL_COLUMNS), share(rows.end, USUAL_ROWS));
-    let corner = across.max(down).max(0.25);
-    let (across, down) = match crop {
+    let corner = across.max(down).max(SMALLEST_CORNER);
+    match crop {
         Crop::Nothing => (1.0, 1.0),
         Crop::Bottom => (1.0, down),
         Crop::ToCorner => (corner, corner),
-    };
-    ((f64::from(picture.width) * across) as u32, (f64::from(picture.height) * down) as u32)
+    }
 }
 
 /// `None` if the colours would cost more than there is room for.
