@@ -159,3 +159,28 @@ fn percent_decoded(text: &str) -> String {
 fn subject_token(name: &str) -> String {
     name.trim().replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_")
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::io::{BufRead, BufReader};
+
+    #[test]
+    fn a_server_that_stops_reading_costs_events_and_no_waiting() {
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let nats_url = Some(listener.local_addr().unwrap().to_string());
+        let mut bus = sink(&Config { nats_url, ..Config::default() }).unwrap();
+        let (mut server, _) = listener.accept().unwrap();
+        server.write_all(b"INFO {\"max_payload\":1048576}\r\n").unwrap();
+        let mut lines = BufReader::new(server.try_clone().unwrap()).lines().map_while(Result::ok);
+        lines.find(|line| line == "PING").unwrap();
+        server.write_all(b"PONG\r\n").unwrap();
+
+        // Far more than the queue and the socket hold: a sink that waited would never return.
+        let (events, event) = (MAX_QUEUED_EVENTS * 4, Event::Notice { warning: false, text: "x".repeat(20_000) });
+        (0..events).for_each(|_| bus.record(&event).unwrap());
+        drop(bus);
+        let arrived = lines.filter(|line| line.starts_with("PUB maraging.")).count();
+        assert!((1..events).contains(&arrived), "{arrived}");
+    }
+}

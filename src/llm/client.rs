@@ -186,7 +186,10 @@ impl Client {
             _ if failure.to_string().contains("certificate") => {
                 "To trust its certificate, name it in SSL_CERT_FILE".into()
             }
-            Failure::Unreachable(cause) if !cause.contains("corrupt message") => {
+            _ if self.endpoint.chat.scheme() == "https" => {
+                format!("Check the address in {}, and http:// against https://", self.flag())
+            }
+            Failure::Unreachable(_) => {
                 format!("Start one with scripts/serve or llama-server, or pass {}", self.flag())
             }
             _ => {
