@@ -25,15 +25,12 @@ impl Stage {
         let build = workspace.folder(".maraging/build")?;
         let lock = build.open(".")?.into_std();
         lock.lock().context("cannot lock the build folder")?;
+        // Making the folders first refuses any that is a link.
+        let (input, output) = (workspace.folder_path(INPUT)?, workspace.folder_path(OUTPUT)?);
         for name in workspace.names(OUTPUT)? {
             workspace.remove(OUTPUT, &name)?;
         }
-        Ok(Self {
-            workspace: workspace.clone(),
-            input: workspace.folder_path(INPUT)?,
-            output: workspace.folder_path(OUTPUT)?,
-            _lock: lock,
-        })
+        Ok(Self { workspace: workspace.clone(), input, output, _lock: lock })
     }
 
     /// Makes `in/` hold these sources and the runtime, and no earlier source.
@@ -87,6 +84,7 @@ impl Stage {
 
     /// Once a cache folder holds more than `limit` files, removes those that `in_use` does not claim.
     pub(super) fn prune(&self, folder: &str, limit: usize, in_use: impl Fn(&str) -> bool) -> Result<()> {
+        self.workspace.folder(folder)?;
         let names = self.workspace.names(folder)?;
         if names.len() > limit {
             names.iter().filter(|name| !in_use(name)).try_for_each(|name| self.workspace.remove(folder, name))?;

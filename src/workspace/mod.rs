@@ -57,7 +57,13 @@ impl Workspace {
                 path.push(part);
                 match self.dir.create_dir(&path) {
                     Ok(()) => self.dir.set_permissions(&path, Permissions::from_mode(0o755))?,
-                    Err(error) if error.kind() == ErrorKind::AlreadyExists => continue,
+                    Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+                        // A clone could point a folder that we empty, or open to a tool, at the user's files.
+                        if path != Path::new("os") && self.dir.symlink_metadata(&path)?.is_symlink() {
+                            return Err(io::Error::other(format!("{} is a link", path.display())));
+                        }
+                        continue;
+                    }
                     Err(error) => return Err(error),
                 }
                 if path == Path::new(STATE) {
@@ -67,10 +73,7 @@ impl Workspace {
             self.dir.open_dir(relative)
         };
         open().with_context(|| {
-            format!(
-                "cannot use the folder {}; it must be writable and no link out of the workspace",
-                self.root.join(relative).display()
-            )
+            format!("cannot use the folder {}; it must be writable and no link", self.root.join(relative).display())
         })
     }
 

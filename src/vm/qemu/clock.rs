@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::channels::{Channels, PHYSICAL, VIRTUAL, port_in, port_out, port_value, write_memory};
+use super::channels::{Channels, PHYSICAL, VIRTUAL, monitor, port_in, port_out, port_value, write_memory};
 use super::launch::ALARM_SLOT;
 
 /// The watchdog counts to 2 s, and the ACPI timer wraps after 4.7 s.
@@ -80,6 +80,20 @@ impl Clock {
         }
         packets.push(VIRTUAL.into());
         packets.extend(configure(CONTROL, 'b', ENABLE));
+        packets.extend(brake_after(2 * u64::from(count) * ALARM_TICK_NANOS as u64 / 1000));
         with_pci(channels, &packets).map(drop)
     }
+}
+
+/// While a pause is on its way, an idle guest's clock skips to the next timer, which may be 55 ms off.
+/// So from the alarm on, a timer that the guest cannot see ticks quickly, and the skip is short.
+fn brake_after(microseconds: u64) -> [String; 4] {
+    const TICK_MICROSECONDS: u64 = 20;
+    let settings = [
+        "status off".into(),
+        format!("interval {}", microseconds + TICK_MICROSECONDS),
+        "status on".into(),
+        format!("interval {TICK_MICROSECONDS}"),
+    ];
+    settings.map(|setting| monitor(&format!("qom-set /objects/brake {setting}")))
 }
