@@ -1,4 +1,5 @@
 # The boot stub: gives kernel_main the same machine whether or not GRUB loaded it.
+        .file "boot.s"
         .set CODE_SELECTOR, 0x10        # GRUB's selectors
         .set DATA_SELECTOR, 0x18
 

@@ -10,7 +10,9 @@ use crate::vm::state::{Activity, Crash, Registers, Trap, TrapKind};
 pub(super) fn explain(evidence: &Evidence<'_>, crash: &Crash) -> Finding {
     let registers = evidence.registers();
     let here = |say: &dyn Fn(&str) -> String| {
-        let frames = evidence.frames(registers.eip, registers);
+        // VirtualBox has no registers left after a reset.
+        let frames =
+            if *registers == Registers::default() { Vec::new() } else { evidence.frames(registers.eip, registers) };
         Finding { diagnosis: say(&place(&frames)), frames, ..Finding::default() }
     };
     match crash {

@@ -2,7 +2,7 @@
 
 use super::tables::has_no_idt;
 use super::{Evidence, Finding, code, fault, place};
-use crate::vm::state::{Activity, Pic, Trap, TrapKind};
+use crate::vm::state::{Activity, Pic, Registers, Trap, TrapKind};
 
 const KEYBOARD: u8 = 1;
 const CASCADE: u8 = 2;
@@ -27,6 +27,9 @@ const RULES: [Rule; 8] = [
 
 pub(super) fn explain(evidence: &Evidence<'_>) -> Finding {
     let registers = evidence.registers();
+    if *registers == Registers::default() {
+        return Finding::default();
+    }
     let is_running = evidence.state.activity == Activity::Running;
     let polled_port = code::port_just_read(&evidence.code(registers.eip.wrapping_sub(2), 2), registers)
         .filter(|_| is_running && evidence.is_still);

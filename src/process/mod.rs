@@ -152,6 +152,15 @@ impl Child {
             || self.has_exited()
     }
 
+    /// Blocks until the child exits. Its pipes must have been read to their end.
+    pub(crate) fn wait(&mut self) -> Option<ExitStatus> {
+        let id = Pid::from_child(&self.inner);
+        let _ = rustix::io::retry_on_intr(|| {
+            rustix::process::waitid(WaitId::Pid(id), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT)
+        });
+        self.end()
+    }
+
     fn end(&mut self) -> Option<ExitStatus> {
         if self.ended.is_none() && self.kill() {
             reaper::forget(Pid::from_child(&self.inner));

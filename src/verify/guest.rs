@@ -15,6 +15,8 @@ use crate::vm::state::Activity;
 
 /// The peer answers between spans, so this is the longest that a guest waits for it.
 const NETWORK_SPAN: Duration = Duration::from_millis(5);
+/// QEMU's e1000 takes no frame for a second after its receiver is set up, and a pause drops those that wait.
+const E1000_WAKE_UP: Duration = Duration::from_millis(1050);
 
 pub(super) enum Kernel {
     Built(Rc<Build>),
@@ -59,6 +61,7 @@ pub(super) struct Session {
     pub(super) kernel: Kernel,
     pub(super) boot: Boot,
     pub(super) peer: Option<Peer>,
+    pub(super) nic_is_waking: bool,
     pub(super) activity: Activity,
     pub(super) rest: Rest,
     /// It has had the time to set its devices up.
@@ -96,6 +99,9 @@ impl Guest<'_> {
         let mut frames: Vec<_> =
             self.machine.exchange_frames(&[])?.iter().flat_map(|frame| peer.receive(frame, now)).collect();
         frames.extend(more(peer, now));
+        if !frames.is_empty() && std::mem::take(&mut self.session.nic_is_waking) {
+            self.session.activity = self.machine.run(E1000_WAKE_UP, Instant::now() + self.timeout * 3)?;
+        }
         self.machine.exchange_frames(&frames).map(drop)
     }
 

@@ -206,6 +206,7 @@ impl Lab {
             kernel,
             boot,
             peer,
+            nic_is_waking: self.config.nic == Nic::E1000,
             activity: Activity::Running,
             rest: Rest::Unknown,
             takes_input: false,

@@ -12,6 +12,7 @@ use crate::screen::{Cell, TextScreen};
 
 const CRTC: u16 = 0x3D4;
 const GRAPHICS_CONTROLLER: u16 = 0x3CE;
+const VBE: u16 = 0x1CE;
 const TEXT_MEMORY_BYTES: usize = 32 << 10;
 
 /// Reads VGA registers through an index port, which is then set back for the guest.
@@ -43,7 +44,27 @@ pub(super) fn text_screen(channels: &mut Channels) -> Result<Option<TextScreen>>
     Ok(Some(TextScreen { columns, cells: (0..(rows * columns).min(TEXT_MEMORY_BYTES / 2)).map(cell).collect() }))
 }
 
+/// One pixel for each of the mode's own, so that mode 13h is 320x200 although VGA draws it doubled.
 pub(super) fn picture(channels: &mut Channels) -> Result<RgbImage> {
+    const VBE_ENABLE: u32 = 4;
+    let drawn = screendump(channels)?;
+    let [mode, miscellaneous] = indexed(channels, GRAPHICS_CONTROLLER, [0x05, 0x06])?;
+    if miscellaneous & 1 == 0 {
+        return Ok(drawn);
+    }
+    let vbe = channels.gdb(&[port_in('h', VBE), port_out('h', VBE, VBE_ENABLE), port_in('h', VBE + 1)])?;
+    channels.gdb(&[port_out('h', VBE, port_value(&vbe[0]))])?;
+    let [last_column, scan] = indexed(channels, CRTC, [0x01, 0x09])?;
+    let width = (last_column as u32 + 1) * if mode & 0x40 == 0 { 8 } else { 4 };
+    let across = if drawn.width() == 2 * width { 2 } else { 1 };
+    let down = if scan & 0x9F != 0 && drawn.height() > 1 { 2 } else { 1 };
+    if port_value(&vbe[2]) & 1 != 0 || (across, down) == (1, 1) {
+        return Ok(drawn);
+    }
+    Ok(RgbImage::from_fn(drawn.width() / across, drawn.height() / down, |x, y| drawn[(x * across, y * down)]))
+}
+
+fn screendump(channels: &mut Channels) -> Result<RgbImage> {
     const MAX_SIDE: u32 = 4096;
     channels.qmp(json!({ "execute": "screendump", "arguments": { "filename": path_of(&channels.picture) } }))?;
     let mut start = [0; 32];

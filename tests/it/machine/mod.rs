@@ -1,1 +1,41 @@
-//! To be written.
+//! `try`: the build, the machine and the diagnosis, without a model.
+
+mod build;
+mod cases;
+mod hostile;
+mod images;
+mod input;
+mod rules;
+mod screens;
+mod speed;
+
+use serde_json::Value;
+
+use crate::support::Project;
+
+/// Descriptor tables and the PIC by hand, so that a test kernel can get one of them wrong.
+const HARDWARE: &str = include_str!("hardware.h");
+
+/// A project whose `kernel.c` is `source`, after a line that includes `hardware.h`.
+fn project(source: &str) -> Project {
+    let project = Project::with_kernel(&format!("#include \"hardware.h\"\n{source}"));
+    project.write("os/hardware.h", HARDWARE);
+    project
+}
+
+/// A limit that only a hang reaches, however busy the host is.
+const PATIENT: [&str; 2] = ["--timeout", "120"];
+
+fn observe(project: &Project, args: &[&str]) -> Value {
+    project.observe(&[&PATIENT, args].concat())
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+#[track_caller]
+fn passes(project: &Project, steps: &[&str], args: &[&str]) -> Value {
+    project.write("check.toml", steps.iter().map(|step| format!("[[step]]\n{step}\n")).collect::<String>());
+    project.run(&[&["try", "--json", "--check", "check.toml"], &PATIENT[..], args].concat()).exits(0).json()
+}

@@ -1,0 +1,115 @@
+//! Images that were built elsewhere.
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use super::{observe, passes, text};
+use crate::support::Project;
+
+const STUB: &str = ".section .text\n.long 0x1BADB002, 0, -0x1BADB002\n.globl _start\n_start: movl $0x90000, %esp\nxorl %ebp, %ebp\ncall kmain\n";
+
+/// Builds `kernel.elf` as a user's Makefile would.
+fn made_elsewhere(stub: &str, flags: &str) -> Project {
+    let project = Project::new();
+    project.write("boot.s", stub);
+    project.write("main.c", "int zero;\nvoid kmain(void) {\n    zero = 7 / zero;\n}\n");
+    let command = format!(
+        "{flags} -ffreestanding -nostdlib -static -fno-pie -no-pie -Wl,-Ttext=0x100000,-N,--build-id=none boot.s main.c -o kernel.elf"
+    );
+    assert!(
+        Command::new("gcc").args(command.split(' ')).current_dir(project.root()).output().unwrap().status.success()
+    );
+    project
+}
+
+#[test]
+fn a_kernel_and_an_iso_from_elsewhere_get_source_lines() {
+    let project = made_elsewhere(STUB, "-m32 -g");
+    project.write("tree/boot/grub/grub.cfg", "set timeout=1\nmenuentry mine { multiboot /boot/mine.elf }\n");
+    std::fs::copy(project.root().join("kernel.elf"), project.root().join("tree/boot/mine.elf")).unwrap();
+    let made = Command::new("grub-mkrescue")
+        .args(["--fonts=", "--locales=", "--themes=", "-o", "my, os.iso", "tree"])
+        .current_dir(project.root())
+        .output();
+    assert!(made.unwrap().status.success());
+    for args in [["--kernel", "kernel.elf"], ["--iso", "my, os.iso"]] {
+        let seen = observe(&project, &args);
+        let location = &seen["location"];
+        assert_eq!(
+            [&seen["exception"], &location["function"], &location["file"], &location["source"]],
+            ["#DE", "kmain", "main.c", "zero = 7 / zero;"],
+            "{seen:#}"
+        );
+    }
+}
+
+#[test]
+fn a_stripped_kernel_is_explained_by_address() {
+    let seen = observe(&made_elsewhere(STUB, "-m32 -s"), &["--kernel", "kernel.elf"]);
+    assert!(text(&seen["diagnosis"]).starts_with("Division by zero at 0x0010"), "{seen:#}");
+}
+
+#[test]
+fn what_cannot_boot_is_named() {
+    made_elsewhere(&STUB.replace("0x1BADB002", "0"), "-m32")
+        .run(&["try", "--kernel", "kernel.elf"])
+        .exits(1)
+        .says("no Multiboot header");
+    let project = made_elsewhere(STUB, "-m64");
+    project.write("empty", "");
+    project.write("notes.txt", "hello ".repeat(9000));
+    project.write("data/efi.img", [0; 4096]);
+    for (name, extra) in [("data.iso", &[][..]), ("uefi.iso", &["-e", "efi.img", "-no-emul-boot"])] {
+        let made = Command::new("xorriso")
+            .args(["-as", "mkisofs", "-o", name, "data"])
+            .args(extra)
+            .current_dir(project.root())
+            .output();
+        assert!(made.unwrap().status.success());
+    }
+    for (flag, file, words) in [
+        ("--kernel", "kernel.elf", "64-bit"),
+        ("--kernel", "empty", "is empty"),
+        ("--kernel", "notes.txt", "not an ELF"),
+        ("--kernel", "missing", "cannot be read"),
+        ("--iso", "empty", "is empty"),
+        ("--iso", "notes.txt", "not an ISO"),
+        ("--iso", "data.iso", "no boot record"),
+        ("--iso", "uefi.iso", "64-bit-only"),
+    ] {
+        project.run(&["try", flag, file]).exits(2).says(file).says(words);
+    }
+}
+
+/// A file of a Debian package that scripts/test has unpacked.
+fn packaged(path: &str) -> String {
+    let unpacked =
+        std::env::var_os("MARAGING_TEST_PACKAGES").expect("run the tests with scripts/test, which fetches the images");
+    PathBuf::from(unpacked).join(path).display().to_string()
+}
+
+#[test]
+fn grubs_rescue_cd_answers_a_typed_command() {
+    let iso = packaged("grub-rescue-pc/usr/lib/grub-rescue/grub-rescue-cdrom.iso");
+    passes(
+        &Project::new(),
+        &[
+            "expect_text = 'GNU GRUB'",
+            "keys = 'c'",
+            "expect_text = 'grub>'",
+            "keys = 'echo $grub_cpu-$grub_platform<Enter>'",
+            "expect_text = 'i386-pc'",
+        ],
+        &["--iso", &iso],
+    );
+}
+
+#[test]
+fn memtest_and_ipxe_boot_and_their_text_is_read() {
+    for (path, wanted) in [
+        ("memtest86+/usr/lib/memtest86+/memtest86+ia32.iso", "Memtest86+"),
+        ("ipxe/usr/lib/ipxe/ipxe.iso", "Open Source Network Boot Firmware"),
+    ] {
+        passes(&Project::new(), &[&format!("expect_text = '{wanted}'"), "wait_ms = 1"], &["--iso", &packaged(path)]);
+    }
+}
