@@ -40,8 +40,9 @@ use power::Vm;
 const OUR_GRACE: Duration = Duration::from_millis(300);
 const USERS_GRACE: Duration = Duration::from_secs(2);
 const DISK_GRACE: Duration = Duration::from_secs(15);
-/// Reading any memory means writing all of it to disk.
-const MAX_DUMPED_MB: u32 = 1024;
+/// Reading any memory means writing all of it to a file, which is worth more after a crash.
+const MAX_DUMPED_MB: u32 = 256;
+const MAX_DUMPED_MB_AFTER_CRASH: u32 = 2048;
 
 pub(super) fn is_installed() -> bool {
     which::which(manage::PROGRAM).is_ok()
@@ -238,7 +239,8 @@ impl Machine for VirtualBox {
         if let Some(code) = guest.code.read(address, length) {
             return Ok(Some(code.to_vec()));
         }
-        if !guest.is_intact || *memory_mb > MAX_DUMPED_MB || !exchange.can_claim(&guest.vm.manage) {
+        let most_mb = if guest.can_run() { MAX_DUMPED_MB } else { MAX_DUMPED_MB_AFTER_CRASH };
+        if !guest.is_intact || *memory_mb > most_mb || !exchange.can_claim(&guest.vm.manage) {
             return Ok(None);
         }
         if core.as_ref().is_none_or(|(made_at, _)| *made_at != guest.pauses) {

@@ -1,6 +1,6 @@
 //! What a kernel does is reported alike by both back ends.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::host::Host;
 use crate::model_server::{ModelServer, Props};
@@ -46,8 +46,9 @@ fn the_screen_is_read_exactly(host: Host) {
 fn a_triple_fault_has_its_source_line_and_its_callers(host: Host) {
     let seen = host.observe(CRASHING, &[]);
     assert_eq!((&seen["outcome"], &seen["screen"]["text"]), (&json!("crashed"), &json!("hello")), "{seen:#}");
-    assert_eq!(seen["location"], json!({"function": "average", "file": "kernel.c", "line": 3}));
-    assert_eq!(seen["backtrace"][0], json!({"function": "kernel_main", "file": "kernel.c", "line": 6}));
+    let place = |frame: &Value| json!([frame["function"], frame["file"], frame["line"]]);
+    assert_eq!((place(&seen["location"]), &seen["exception"]), (json!(["average", "kernel.c", 3]), &json!("#DE")));
+    assert_eq!(place(&seen["backtrace"][0]), json!(["kernel_main", "kernel.c", 6]));
     assert!(seen["diagnosis"].as_str().unwrap().contains("triple fault"), "{seen:#}");
 }
 
@@ -62,7 +63,8 @@ fn keys_arrive_whole_and_in_order(host: Host) {
 }
 
 fn a_busy_kernel_that_reads_no_keys_is_running(host: Host) {
-    let source = "void kernel_main(void) {\n    for (volatile int i = 0;; i++) {}\n}\n";
+    let source =
+        "void kernel_main(void) { *(volatile short *)0xB8000 = 0x0741;\n    for (volatile int i = 0;; i++) {}\n}\n";
     let seen = host.observe(source, &["--keys", &"x".repeat(300)]);
     assert_eq!((&seen["outcome"], &seen["location"]["line"]), (&json!("running"), &json!(2)), "{seen:#}");
     assert!(host.calls().matches("keyboardputscancode").count() <= 1);
@@ -71,7 +73,7 @@ fn a_busy_kernel_that_reads_no_keys_is_running(host: Host) {
 fn a_reboot_is_a_crash(host: Host) {
     let seen = host.observe(&kernel("void kernel_main(void) { outb(0x64, 0xFE); }"), &[]);
     assert_eq!(seen["outcome"], "crashed");
-    assert!(!seen["diagnosis"].as_str().unwrap().contains("triple"), "{seen:#}");
+    assert!(seen["diagnosis"].as_str().unwrap().contains("reset the machine"), "{seen:#}");
 }
 
 fn graphics_are_checked_by_pixel(host: Host) {
