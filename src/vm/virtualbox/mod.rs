@@ -61,9 +61,6 @@ pub(super) fn open(workspace: &Workspace, config: &Config) -> Result<Box<dyn Mac
             config.nic
         );
     }
-    if config.vm.trim().is_empty() || config.vm.starts_with('-') || config.vm.contains(char::is_control) {
-        refuse!("{:?} cannot be the name of a VirtualBox VM. Give --vm a name such as agentos.", config.vm);
-    }
     let manage = Manage::new(config)?;
     let machine = VirtualBox {
         vm: Vm::find(&manage, &config.vm)?,

@@ -41,7 +41,14 @@ impl Host {
         }
         let lifeline = File::create(root.join("lifeline")).unwrap();
         lifeline.lock().unwrap();
-        Self { _lifeline: lifeline, project, has_vm: false }
+        let host = Self { _lifeline: lifeline, project, has_vm: false };
+        host.configure("");
+        host
+    }
+
+    /// Writes the user's config, with time enough for a loaded computer.
+    pub fn configure(&self, toml: &str) {
+        self.project.user_config(&format!("timeout_seconds = 120\n{toml}"));
     }
 
     /// There is a VM named agentos, with an image of the user's in its drive and settings that suit no kernel.
@@ -105,7 +112,7 @@ impl Host {
     #[track_caller]
     pub fn observe(&self, kernel: &str, args: &[&str]) -> Value {
         self.project.write("os/kernel.c", kernel);
-        let observation = self.run(&[&["try", "--json", "--timeout", "120"], args].concat()).json();
+        let observation = self.run(&[&["try", "--json"], args].concat()).json();
         assert_eq!(self.calls().contains("startvm"), self.has_vm, "the wrong back end ran");
         observation
     }

@@ -66,21 +66,24 @@ fn the_goal_is_proved_after_a_guru_meditation() {
     prove_after(&host, &[START], "gurumeditation");
 }
 
-#[test]
-fn a_saved_state_is_there_again_afterwards() {
+fn with_saved_state() -> Host {
     let host = Host::with_users_vm();
     host.manage(START);
     host.manage("controlvm agentos savestate");
     while host.vm().contains("SessionName") {}
+    host
+}
+
+#[test]
+fn a_saved_state_is_there_again_afterwards() {
+    let host = with_saved_state();
     prove_after(&host, &[], "VMState=\"saved\"");
     assert!(host.path(".config/VirtualBox/agentos/memory.sav").exists());
 }
 
 #[test]
 fn a_saved_state_that_cannot_be_kept_is_left_alone() {
-    let host = Host::with_users_vm();
-    host.manage(START);
-    host.manage("controlvm agentos savestate");
+    let host = with_saved_state();
     host.set_knobs(json!({"fail": {"snapshot": "Could not create the differencing image (VERR_DISK_FULL)"}}));
     host.project.write("os/kernel.c", HELLO);
     host.run(&["try"]).exits(3).says("left alone").says("VERR_DISK_FULL");
@@ -173,6 +176,28 @@ fn a_vm_in_use_is_not_taken_and_after_a_kill_the_next_run_puts_it_back() {
     host.project.write("os/kernel.c", HELLO);
     host.run(&["try", "--expect", "hello"]).exits(0);
     assert_eq!(host.vm(), before);
+}
+
+#[test]
+fn after_a_kill_a_saved_state_returns_unless_the_user_has_used_the_vm_since() {
+    for used_since in [false, true] {
+        let host = with_saved_state();
+        let (mut child, _server) = waiting_run(&host);
+        child.kill().unwrap();
+        child.wait().unwrap();
+        if used_since {
+            host.set_knobs(json!({"lock_calls": 0}));
+            host.manage("controlvm agentos poweroff");
+            host.insert(host.project.write(host.path("newer.iso"), [0; 4096]));
+        }
+        host.project.write("os/kernel.c", HELLO);
+        host.run(&["try"]).exits(0);
+        let vm = host.vm();
+        let found =
+            ["VMState=\"saved\"", "newer.iso", "Saved state before", "serial.log"].map(|text| vm.contains(text));
+        assert_eq!(found, [!used_since, used_since, used_since, false], "{vm}");
+        assert!(host.path(".config/VirtualBox/agentos/memory.sav").exists());
+    }
 }
 
 #[test]

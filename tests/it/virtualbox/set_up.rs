@@ -31,11 +31,11 @@ fn a_vm_with_a_way_out_boots_only_once_it_is_closed_or_allowed() {
     let refused = host.run(&["try"]).exits(3).says("network card 1 (nat)").says("vbox_allow_unisolated");
     assert!(!host.calls().contains("startvm"));
 
-    host.project.user_config("vbox_allow_unisolated = true");
+    host.configure("vbox_allow_unisolated = true");
     host.run(&["try", "--expect", "hello"]).exits(0);
     assert_eq!(host.vm(), before);
 
-    host.project.user_config("");
+    host.configure("");
     for fix in refused.stderr.lines().filter_map(|line| line.strip_prefix("  VBoxManage ")) {
         host.manage(&fix.replace('"', ""));
     }
@@ -50,7 +50,6 @@ fn what_virtualbox_cannot_do_points_to_qemu() {
     host.run(&["try", "--check", "serial.toml"]).exits(2).says("--backend qemu");
     host.project.write("maraging.toml", "nic = \"rtl8139\"");
     host.run(&["try"]).exits(2).says("network card").says("--backend qemu");
-    host.run(&["try", "--backend", "virtualbox", "--vm=--delete", "-C", ".."]).exits(2).says("cannot be the name");
 }
 
 #[test]

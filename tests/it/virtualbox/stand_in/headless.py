@@ -1,7 +1,7 @@
 """The stand-in's VM process. Like the real one it outlives its caller, but never the test."""
 
 import fcntl
-import json
+import marshal
 import os
 import select
 import socket
@@ -141,12 +141,12 @@ class Headless:
             ready, _, _ = select.select([listener, self.qemu.monitor], [], [], wait)
             self.watch()
             if listener in ready and self.qemu.process.returncode is None:
-                with listener.accept()[0] as connection, connection.makefile("rb") as lines:
+                with listener.accept()[0] as connection, connection.makefile("rb") as request:
                     try:
-                        reply = {"text": self.act(*json.loads(lines.readline()))}
+                        reply = {"text": self.act(*marshal.load(request))}
                     except Refused as refused:
                         reply = dict(zip(("error", "code"), refused.args, strict=True))
-                    connection.sendall(json.dumps(reply).encode())
+                    connection.sendall(marshal.dumps(reply))
 
 
 def end_with_the_test(lifeline: str, qemu: Qemu) -> None:

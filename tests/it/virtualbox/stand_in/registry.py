@@ -1,10 +1,16 @@
-"""The stand-in's VMs on disk, and its errors in VBoxManage's words."""
+"""The stand-in's VMs on disk, and its errors in VBoxManage's words.
 
-import json
+Every call starts Python anew, so what it always runs avoids `json`, `socket` and `typing`: they triple its time.
+"""
+
+import marshal
 import os
-from typing import Any
 
-Record = dict[str, Any]
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+Record = dict[str, "Any"]
 
 CODES = {
     "VBOX_E_OBJECT_NOT_FOUND": 0x80BB0001,
@@ -64,15 +70,19 @@ class Registry:
         self.root = root
         self.home = f"{os.environ['HOME']}/.config/VirtualBox"
         os.makedirs(self.home, exist_ok=True)
-        self.stored = read_text(f"{self.home}/vms.json", "[]")
-        self.vms: list[Record] = json.loads(self.stored)
-        self.knobs: Record = json.loads(read_text(f"{root}/knobs.json", "{}"))
+        self.stored = read_text(f"{self.home}/vms")
+        self.vms: list[Record] = marshal.loads(bytes.fromhex(self.stored)) if self.stored else []
+        self.knobs: Record = {}
+        if knobs := read_text(f"{root}/knobs.json"):
+            import json
+
+            self.knobs = json.loads(knobs)
         self.version_text: str = self.knobs.get("version", "7.2.4")
         self.version = tuple(map(int, self.version_text.split(".")))
 
     def save(self) -> None:
-        if (text := json.dumps(self.vms)) != self.stored:
-            write_text(f"{self.home}/vms.json", text)
+        if (text := marshal.dumps(self.vms, 2).hex()) != self.stored:
+            write_text(f"{self.home}/vms", text)
 
     def find(self, name: str) -> Record:
         for vm in self.vms:

@@ -1,6 +1,6 @@
 """The commands that make, change and describe a VM."""
 
-import json
+import marshal
 import os
 
 from registry import (
@@ -168,12 +168,12 @@ def snapshot(registry: Registry, args: list[str]) -> str:
     machine, action, name = args
     vm = registry.lock(machine)
     if action == "take":
-        hardware = json.dumps({key: vm[key] for key in ("settings", "storage", "folders")})
+        hardware = marshal.dumps({key: vm[key] for key in ("settings", "storage", "folders")})
         vm["snapshots"][name] = {"state": state_of(vm), "hardware": hardware}
     elif name not in vm["snapshots"]:
         raise Failure(f"Could not find a snapshot named '{name}'", "VBOX_E_OBJECT_NOT_FOUND")
     elif action == "restore":
-        vm.update(json.loads(vm["snapshots"][name]["hardware"]))
+        vm.update(marshal.loads(vm["snapshots"][name]["hardware"]))
         set_state(vm, vm["snapshots"][name]["state"])
     elif action == "delete":
         del vm["snapshots"][name]

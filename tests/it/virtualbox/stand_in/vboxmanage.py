@@ -1,10 +1,10 @@
 """A stand-in for VBoxManage, sudo and setfacl. It knows a part of their command lines, and refuses all others."""
 
 import fcntl
-import json
+import marshal
 import os
 import sys
-from _socket import AF_UNIX, socket  # `socket` would add a third to each call's time
+from _socket import AF_UNIX, socket
 
 import settings
 from registry import LIVE, Failure, Record, Registry, read_text, state_of, syntax
@@ -18,9 +18,9 @@ def ask(vm: Record, *request: str) -> str:
     connection = socket(AF_UNIX)
     try:
         connection.connect("socket")
-        connection.sendall(json.dumps(request).encode() + b"\n")
-        reply = json.loads(b"".join(iter(lambda: connection.recv(1 << 16), b"")))
-    except (OSError, ValueError) as error:
+        connection.sendall(marshal.dumps(request))
+        reply = marshal.loads(b"".join(iter(lambda: connection.recv(1 << 16), b"")))
+    except (OSError, EOFError) as error:
         raise Failure(f"Machine '{vm['name']}' is not currently running.") from error
     if "error" in reply:
         raise Failure(reply["error"], reply["code"])
