@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use image::RgbImage;
 
+use super::debugger::byte_after;
 use super::exchange::{self, Exchange};
 use super::fault::{self, Kind};
 use super::guest::Guest;
@@ -45,7 +46,7 @@ impl View {
     fn read(guest: &Guest, exchange: &Exchange) -> Result<Self> {
         let picture = screenshot(guest, exchange)?;
         let Some(characters) = Characters::parse(&guest.debug(&["vgatext", "screen"])?) else {
-            return Ok(Self { text: None, picture });
+            return Ok(Self { text: None, picture: picture.map(|drawn| undoubled(guest, drawn)).transpose()? });
         };
         let cursor = Cursor::parse(&guest.debug(&["vgacr"])?);
         Ok(Self { text: Some(text::read(&characters, picture.as_ref(), cursor.as_ref())), picture })
@@ -81,6 +82,20 @@ fn settled_view(guest: &mut Guest, exchange: &Exchange, known_hidden: &str) -> R
         }
     }
     Ok(view)
+}
+
+/// One pixel for each of the mode's own, so that mode 13h is 320x200 although VGA draws it doubled.
+fn undoubled(guest: &Guest, drawn: RgbImage) -> Result<RgbImage> {
+    const HAS_256_COLOURS: u8 = 0x40;
+    const REPEATS_LINES: u8 = 0x9F;
+    let is_set = |item, register, bits| {
+        anyhow::Ok(byte_after(&guest.debug(&[item])?, register).is_some_and(|value| value & bits != 0))
+    };
+    if !guest.debug(&["vbe"])?.contains("VBE disabled") || !is_set("vgagr", "GR05", HAS_256_COLOURS)? {
+        return Ok(drawn);
+    }
+    let down = if is_set("vgacr", "CR09", REPEATS_LINES)? { 2 } else { 1 };
+    Ok(RgbImage::from_fn(drawn.width().div_ceil(2), drawn.height().div_ceil(down), |x, y| drawn[(2 * x, down * y)]))
 }
 
 fn screenshot(guest: &Guest, exchange: &Exchange) -> Result<Option<RgbImage>> {

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::host::Host;
 use crate::model_server::{ModelServer, Props};
-use crate::support::CRASHING;
+use crate::support::{CRASHING, repository};
 use crate::tools::classic::all_seventeen_tools;
 
 on_both_back_ends!(
@@ -14,6 +14,7 @@ on_both_back_ends!(
     a_busy_kernel_that_reads_no_keys_is_running,
     a_reboot_is_a_crash,
     graphics_are_checked_by_pixel,
+    mode_13h_has_its_own_size,
     all_seventeen_classic_tools_end_well,
 );
 
@@ -82,6 +83,12 @@ fn graphics_are_checked_by_pixel(host: Host) {
     let seen = host.observe(&source, &["--check", "red.toml"]);
     assert_eq!((&seen["screen"]["mode"], &seen["screen"]["width"]), (&json!("graphics"), &json!(320)), "{seen:#}");
     assert_eq!(seen["checks"][0]["passed"], true);
+}
+
+fn mode_13h_has_its_own_size(host: Host) {
+    let source = std::fs::read_to_string(repository().join("os/references/vga_mode_13h.c")).unwrap();
+    let screen = &host.observe(&source, &[])["screen"];
+    assert_eq!(json!([screen["width"], screen["height"], screen["blank"]]), json!([320, 200, false]));
 }
 
 fn all_seventeen_classic_tools_end_well(host: Host) {

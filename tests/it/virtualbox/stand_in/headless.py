@@ -86,6 +86,8 @@ class Headless:
             "cpumguest verbose": self.qemu.cpumguest,
             "vgatext screen": self.qemu.vgatext,
             "vgacr": self.qemu.vgacr,
+            "vgagr": self.qemu.vgagr,
+            "vbe": self.qemu.vbe,
             "pic": self.qemu.pic,
             "ps2c": self.qemu.ps2c,
             "ps2k": lambda: f"Command queue: 0 items (4 max)\nInput queue  : {len(self.keys)} items (64 max)\n",

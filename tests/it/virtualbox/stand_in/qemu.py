@@ -86,8 +86,19 @@ class Qemu:
         return "\n".join(["-" * 36 + " 80x25 " + "-" * 37, *rows, "-" * COLUMNS, ""])
 
     def vgacr(self) -> str:
-        values = enumerate(self.indexed(0x3D4, range(0x0A, 0x10)), 0x0A)
+        values = enumerate(self.indexed(0x3D4, range(0x09, 0x10)), 0x09)
         return "VGA CRTC (3D5): CRTC index 3D4:0F\n" + "".join(f" CR{n:02X}:{value:02X}" for n, value in values) + "\n"
+
+    def vgagr(self) -> str:
+        (mode,) = self.indexed(0x3CE, range(5, 6))
+        return f"VGA Graphics Controller (3CF): GR index 3CE:05\n GR05:{mode:02X}\n"
+
+    def vbe(self) -> str:
+        before = self.human("i /h 0x1ce").split("=")[1].strip()
+        self.human("o /h 0x1ce 4")
+        is_enabled = int(self.human("i /h 0x1cf").split("=")[1], 16) & 1
+        self.human(f"o /h 0x1ce {before}")
+        return "LFB at 00000000e0000000\n" + ("VBE state (chip ID 0xb0c4):\n" if is_enabled else "VBE disabled\n")
 
     def pic(self) -> str:
         found = re.findall(r"pic(\d): irr=(..) imr=(..) isr=(..) .*irq_base=(..)", self.human("info pic"))
