@@ -1,6 +1,6 @@
 //! The local copy of OSV's records, and the only code that asks OSV.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{ErrorKind, Write};
 use std::path::PathBuf;
 use std::time::Duration;
@@ -59,13 +59,12 @@ impl Cache {
         let path = path().context("there is no folder for the audit's cache. Set HOME or XDG_CACHE_HOME.")?;
         let ecosystem = installed::ecosystem()?;
         let owners = installed::owners(&Owners::new())?;
+        let names: BTreeSet<_> = installed::sources(&owners)?.into_values().map(|source| source.name).collect();
         let mut records = BTreeMap::new();
-        for source in installed::sources(&owners)?.into_values() {
-            if !records.contains_key(&source.name) {
-                let pulled = pull(osv_url, &ecosystem, &source.name)
-                    .with_context(|| format!("the cache is unchanged, as OSV gave no records for {}", source.name))?;
-                records.insert(source.name, pulled);
-            }
+        for name in names {
+            let pulled = pull(osv_url, &ecosystem, &name)
+                .with_context(|| format!("the cache is unchanged, as OSV gave no records for {name}"))?;
+            records.insert(name, pulled);
         }
         let bytes =
             serde_json::to_vec(&Self { version: VERSION, updated: Timestamp::now(), ecosystem, owners, records })?;

@@ -104,8 +104,7 @@ impl Report {
             self.packages.iter().filter_map(|package| Some((package.hold()?, package.binaries.join(" ")))).unzip();
         if !reasons.is_empty() {
             Standing::Hold(format!(
-                "security hold: {}. Upgrade with `sudo apt-get update && sudo apt-get install --only-upgrade {}`, \
-                 or accept the risk with --override-hold.",
+                "{}. The upgrade: sudo apt-get update && sudo apt-get install --only-upgrade {}",
                 reasons.join("; "),
                 binaries.join(" ")
             ))

@@ -22,7 +22,7 @@ pub(super) fn run(args: Args, invocation: &Invocation) -> Result<Exit> {
     let (status, message, exit) = match report.standing() {
         Standing::Clear => ("clear", "No high or critical record with a fix applies.".into(), Exit::Proved),
         Standing::Unknown(why) => ("unknown", why, Exit::NotProved),
-        Standing::Hold(why) => ("hold", why, Exit::Environment),
+        Standing::Hold(why) => ("hold", format!("security hold: {why}"), Exit::Environment),
     };
     if invocation.json {
         let mut object = serde_json::to_value(&report)?;

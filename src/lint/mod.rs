@@ -70,11 +70,6 @@ impl Mention {
     }
 }
 
-/// As `check_among`, for a source with no neighbours.
-pub(crate) fn check(name: &str, source: &str) -> Vec<Violation> {
-    check_among(name, source, &[])
-}
-
 /// What in a C, header, assembly or linker-script text names something outside the workspace,
 /// whose sources are `beside`. Quick on ordinary sources: it runs before every write and build.
 pub(crate) fn check_among(name: &str, source: &str, beside: &[String]) -> Vec<Violation> {

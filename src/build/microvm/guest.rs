@@ -7,6 +7,7 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
+use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
@@ -128,20 +129,22 @@ pub(super) struct Guest {
     qemu: Child,
     port: UnixStream,
     replies: Drain,
+    /// Dropping it ends the thread that started QEMU.
+    _keeper: mpsc::Sender<()>,
 }
 
 impl Guest {
     pub(super) fn boot(spec: &Spec) -> Result<Self> {
         let (port, theirs) = UnixStream::pair()?;
-        let qemu = Command::new(&spec.qemu)
+        let command = Command::new(&spec.qemu)
             .args(spec.qemu_args(&theirs))
             // Each further arena would take 64 MB of the limited address space.
             .env("MALLOC_ARENA_MAX", "2")
             .inherit(&theirs)
-            .confined(Some(spec.confinement()))
-            .spawn()?;
+            .confined(Some(spec.confinement()));
+        let (qemu, _keeper) = spawn_on_own_thread(command)?;
         drop(theirs);
-        let mut guest = Self { qemu, replies: Drain::new(port.try_clone()?, MAX_REPLY_BYTES)?, port };
+        let mut guest = Self { qemu, replies: Drain::new(port.try_clone()?, MAX_REPLY_BYTES)?, port, _keeper };
         let output = guest.request(&spec.furnishing(), Instant::now() + BOOT_LIMIT)?;
         if !output.succeeded() {
             return Err(guest.failure("did not start", &output.stderr));
@@ -183,6 +186,16 @@ impl Guest {
             text::clip(log.trim(), 1000)
         )
     }
+}
+
+/// A child dies with the thread that started it, and a build's threads are short-lived.
+fn spawn_on_own_thread(command: Command) -> Result<(Child, mpsc::Sender<()>)> {
+    let ((started, child), (keeper, released)) = (mpsc::channel(), mpsc::channel());
+    std::thread::Builder::new().spawn(move || {
+        let _ = started.send(command.spawn());
+        let _ = released.recv();
+    })?;
+    Ok((child.recv()??, keeper))
 }
 
 /// `None` until the reply is whole.

@@ -13,7 +13,7 @@ use guest::{Access, Guest, Share, Spec};
 
 /// The number is the version of the guest's requests; scripts/prepare-microvm names it too.
 const GUEST_FOLDER: &str = "microvm-1";
-const MAX_FILE_MB: u64 = 64;
+const MAX_FILE_MB: u64 = super::stage::MAX_OUTPUT_MB as u64;
 /// Kept from the tools, so that they run out of memory before the guest's kernel does.
 const KERNEL_MB: u32 = 128;
 
@@ -74,7 +74,7 @@ impl MicroVm {
 
     /// A program from a prefix of its own, such as a cross compiler, needs a guest with more folders.
     fn share_folders_of(&mut self, program: &Path) {
-        let folders = program_folders(program).into_iter().filter(|folder| folder.is_dir());
+        let folders = process::program_folders(program).into_iter().filter(|folder| folder.is_dir());
         for share in folders.filter_map(|folder| Share::new(&folder, Access::Programs).ok()) {
             if !self.spec.shares.contains(&share) {
                 self.spec.shares.push(share);
@@ -82,10 +82,6 @@ impl MicroVm {
             }
         }
     }
-}
-
-fn program_folders(program: &Path) -> Vec<PathBuf> {
-    ["/bin", "/lib", "/lib64", "/usr/bin", "/usr/lib", "/usr/lib64", "/usr/libexec"].map(Into::into).into()
 }
 
 #[cfg(all(test, target_arch = "x86_64"))]
