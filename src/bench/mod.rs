@@ -1,1 +1,111 @@
-//! To be written.
+//! Measures a model on tasks whose checks it never sees.
+
+mod attempt;
+pub(crate) mod labels;
+pub(crate) mod results;
+pub(crate) mod task;
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::mpsc;
+
+use anyhow::Result;
+
+use crate::cancel;
+use crate::config::Config;
+use crate::error::Interrupted;
+use crate::llm::{Client, ServerInfo};
+use crate::verify::{Boot, Lab, Observation, Patience, Trial};
+use crate::workspace::Workspace;
+use results::{Attempt, Results};
+use task::Task;
+
+/// File names in `os/`, and their text.
+type Sources = BTreeMap<String, String>;
+
+pub(crate) struct Plan<'a> {
+    pub(crate) tasks: &'a [Task],
+    pub(crate) config: &'a Config,
+    pub(crate) repeats: u32,
+    pub(crate) jobs: usize,
+}
+
+impl Plan<'_> {
+    /// Each task with the number of its attempt. All first attempts come first, so a partial result is broad.
+    pub(crate) fn attempts(&self) -> impl Iterator<Item = (&Task, u32)> {
+        (1..=self.repeats).flat_map(|repeat| self.tasks.iter().map(move |task| (task, repeat)))
+    }
+
+    /// Makes the attempts that `results` lacks. One that ends in a fault is reported but not stored, so the next
+    /// run makes it again; if the server has gone, that is the error.
+    pub(crate) fn run(
+        &self,
+        results: &mut Results,
+        mut report: impl FnMut(&Task, Result<&Attempt, &anyhow::Error>),
+    ) -> Result<()> {
+        let missing: Vec<_> = self.attempts().filter(|&(task, repeat)| results.find(task, repeat).is_none()).collect();
+        let (folder, model) = (results.folder().clone(), results.model().to_owned());
+        let make = |&(task, repeat): &(&Task, u32)| {
+            let attempt = attempt::make(&folder, task, repeat, self.config, &model);
+            if attempt.is_err() {
+                cancel::check()?;
+                let now = server(self.config)?.model;
+                anyhow::ensure!(now == model, "the server's model has changed from {model} to {now}");
+            }
+            Ok(attempt)
+        };
+        in_parallel(&missing, self.jobs, make, |&(task, _), attempt| {
+            report(task, attempt.as_ref());
+            attempt.map_or(Ok(()), |attempt| results.add(attempt))
+        })
+    }
+}
+
+pub(crate) fn server(config: &Config) -> Result<ServerInfo> {
+    Ok(Client::connect(&config.api_url, config.model.as_deref(), config, &mut |_| {})?.info().clone())
+}
+
+fn put_sources(workspace: &Workspace, sources: &Sources) -> Result<()> {
+    sources.iter().try_for_each(|(name, text)| workspace.put("os", name, text.as_bytes()))
+}
+
+/// Builds what the workspace holds, and runs the task's check on it.
+fn judge(workspace: &Workspace, task: &Task, config: &Config, boot: Boot) -> Result<Observation> {
+    let mut lab = Lab::new(workspace, &task.configure(config))?;
+    lab.run(&Trial { boot, steps: &task.steps, patience: Patience::Thorough })
+}
+
+/// Why a kernel did not pass, in one line.
+fn failure(observation: &Observation) -> Option<String> {
+    if !observation.is_sound() {
+        return Some(observation.headline());
+    }
+    let failed = observation.checks.iter().find(|check| !check.passed)?;
+    Some(crate::text::one_line(&format!("{}: {}", failed.step, failed.detail), 300))
+}
+
+/// Does `work` on `jobs` threads and hands each outcome to `finish` on this one. After an error no work begins,
+/// and what was under way is still finished.
+fn in_parallel<Item: Sync, Outcome: Send>(
+    items: &[Item],
+    jobs: usize,
+    work: impl Fn(&Item) -> Result<Outcome> + Sync,
+    mut finish: impl FnMut(&Item, Outcome) -> Result<()>,
+) -> Result<()> {
+    let (next, failed) = (&AtomicUsize::new(0), &AtomicBool::new(false));
+    let note_failure = |_: &anyhow::Error| failed.store(true, Ordering::SeqCst);
+    let (sender, outcomes) = mpsc::channel();
+    let finished: Vec<Result<()>> = std::thread::scope(|scope| {
+        for sender in vec![sender; jobs] {
+            let work = &work;
+            scope.spawn(move || {
+                while !failed.load(Ordering::SeqCst) && !cancel::requested() {
+                    let Some(item) = items.get(next.fetch_add(1, Ordering::SeqCst)) else { break };
+                    let _ = sender.send((item, work(item).inspect_err(note_failure)));
+                }
+            });
+        }
+        outcomes.iter().map(|(item, outcome)| finish(item, outcome?).inspect_err(note_failure)).collect()
+    });
+    if cancel::requested() { Err(Interrupted.into()) } else { finished.into_iter().collect() }
+}

@@ -1,0 +1,60 @@
+//! Tests the tasks themselves: each solution must pass its check, and each wrong solution must fail it.
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+
+use super::task::{Labelled, Task};
+use super::{Plan, failure, in_parallel, judge, put_sources};
+use crate::verify::{Boot, Outcome};
+use crate::workspace::Workspace;
+
+/// One boot of one of a task's kernels.
+#[derive(Serialize)]
+pub(crate) struct Finding {
+    pub(crate) task: String,
+    /// The kernel's folder, as in `wrong-ignores-input`.
+    pub(crate) kernel: String,
+    pub(crate) repeat: u32,
+    /// It did what its folder's name says.
+    pub(crate) as_labelled: bool,
+    /// `passed`, or why it did not.
+    pub(crate) detail: String,
+    /// The compiler's, for a solution.
+    pub(crate) warnings: Vec<String>,
+}
+
+/// Odd repeats boot directly, which is quick; even ones boot the ISO, as the judge of an attempt does.
+pub(crate) fn verify(plan: &Plan<'_>, mut report: impl FnMut(&Finding)) -> Result<Vec<Finding>> {
+    let mut boots = Vec::new();
+    for (task, repeat) in plan.attempts() {
+        boots.extend(task.kernels()?.into_iter().map(|kernel| (task, kernel, repeat)));
+    }
+    let mut findings = Vec::new();
+    let boot = |(task, kernel, repeat): &(&Task, Labelled, u32)| {
+        try_kernel(plan, task, kernel, *repeat).with_context(|| format!("{}/{}", task.name, kernel.label))
+    };
+    in_parallel(&boots, plan.jobs, boot, |_, finding| {
+        report(&finding);
+        findings.push(finding);
+        Ok(())
+    })?;
+    findings.sort_by(|a, b| (&a.task, &a.kernel, a.repeat).cmp(&(&b.task, &b.kernel, b.repeat)));
+    Ok(findings)
+}
+
+fn try_kernel(plan: &Plan<'_>, task: &Task, kernel: &Labelled, repeat: u32) -> Result<Finding> {
+    let folder = tempfile::tempdir().context("cannot make a temporary folder")?;
+    let workspace = Workspace::open(folder.path())?;
+    put_sources(&workspace, &kernel.sources)?;
+    let boot = if repeat.is_multiple_of(2) { Boot::Iso } else { Boot::Direct };
+    let observation = judge(&workspace, task, plan.config, boot)?;
+    let built = observation.outcome != Outcome::BuildFailed;
+    Ok(Finding {
+        task: task.name.clone(),
+        kernel: kernel.label.clone(),
+        repeat,
+        as_labelled: observation.passed() == kernel.must_pass && (built || !kernel.must_build),
+        detail: failure(&observation).unwrap_or_else(|| "passed".into()),
+        warnings: observation.diagnostics.iter().filter(|_| kernel.must_pass).map(ToString::to_string).collect(),
+    })
+}
