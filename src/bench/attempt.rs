@@ -59,7 +59,8 @@ fn work(workspace: &Workspace, goal: &str, config: &Config, model: &str) -> Resu
     let home = tempfile::Builder::new().permissions(Permissions::from_mode(0o700)).tempdir();
     let home = home.context("cannot make a temporary folder")?;
     Workspace::open(home.path())?.put("maraging-loop", "config.toml", toml::to_string(config)?.as_bytes())?;
-    let mut child = command(home.path())?.args(["--json", &format!("--goal={goal}")]).in_folder(workspace.root()).spawn()?;
+    let mut child =
+        command(home.path())?.args(["--json", &format!("--goal={goal}")]).in_folder(workspace.root()).spawn()?;
 
     let mut summary = None;
     while let Some(event) = next_event(&mut child)? {

@@ -104,7 +104,9 @@ impl Results {
         let folder = Workspace::open(&workspace.folder_path(&format!("{STATE}/bench/{name:.40}-{hash:.12}"))?)?;
         let lock = folder.lock("a bench of the same model")?;
         let attempts = match folder.get(".", FILE, MAX_FILE_BYTES)? {
-            Some(bytes) => parse(&bytes).with_context(|| format!("cannot go on from {}", folder.root().join(FILE).display()))?,
+            Some(bytes) => {
+                parse(&bytes).with_context(|| format!("cannot go on from {}", folder.root().join(FILE).display()))?
+            }
             None => Vec::new(),
         };
         Ok(Self { folder, stored: Stored { version: FORMAT_VERSION, model, settings, attempts }, _lock: lock })

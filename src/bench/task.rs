@@ -84,7 +84,9 @@ impl Task {
         let origin = format!("{name}/{TASK_FILE}");
         let version = parse_toml::<toml::Table>(content(TASK_FILE)?, &origin)?.remove("version");
         if let Some(version) = version.filter(|version| *version != FORMAT_VERSION.into()) {
-            refuse!("{origin} has format version {version}, and this release reads {FORMAT_VERSION}. Upgrade maraging-loop.");
+            refuse!(
+                "{origin} has format version {version}, and this release reads {FORMAT_VERSION}. Upgrade maraging-loop."
+            );
         }
         let TaskFile { tier, goal, nic, video, .. } = parse_toml(content(TASK_FILE)?, &origin)?;
         let nic = nic.unwrap_or(Nic::None);
