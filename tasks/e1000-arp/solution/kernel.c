@@ -1,4 +1,5 @@
 #include "io.h"
+#include "irq.h"
 #include "string.h"
 #include "vga.h"
 
@@ -9,6 +10,8 @@ enum { MEMORY = 2, BUS_MASTER = 4, ENABLE = 2, LAST_WITH_CRC = 3 << 24 };
 static volatile struct { uint32_t buffer, high, command, status; } rx[8] __attribute__((aligned(128))), tx[8] __attribute__((aligned(128)));
 static uint8_t reply[2048], request[60] = "\xFF\xFF\xFF\xFF\xFF\xFF......\x08\x06\0\x01\x08\0\x06\x04\0\x01"
                                           "......\x0A\0\x02\x0F\0\0\0\0\0\0\x0A\0\x02\x02";
+
+static void wake_up(void) {}
 
 void kernel_main(void) {
     uint32_t config = 1u << 31;
@@ -26,6 +29,7 @@ void kernel_main(void) {
     card[TX_CONTROL] = ENABLE;
     card[TX_RING + TAIL] = 1;
 
-    while (!rx[0].status) __asm__ volatile("pause");
+    irq_install(0, wake_up);
+    while (!rx[0].status) __asm__ volatile("hlt");
     for (int i = 0; i < 6; i++) vga_printf(i ? ":%02x" : "10.0.2.2 is at %02x", reply[22 + i]);
 }

@@ -102,7 +102,7 @@ fn settings_and_the_key_reach_the_attempt_and_results_of_other_settings_are_kept
     let asked: Vec<_> = server.requests().iter().map(|body| json!([body["model"], body["temperature"]])).collect();
     assert_eq!(asked, [json!(["first", 0.25]), json!(["second", 0.25])]);
     let received = server.received();
-    assert!(received.iter().all(|request| request.header("authorization") == Some("Bearer key-of-the-test-4711")));
+    assert!(received.iter().all(|request| request.authorization.as_deref() == Some("Bearer key-of-the-test-4711")));
 }
 
 #[test]
