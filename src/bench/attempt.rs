@@ -15,7 +15,6 @@ use crate::config::Config;
 use crate::error::{Exit, Refusal};
 use crate::event::{Event, Summary};
 use crate::process::{self, Child, Command};
-use crate::verify::Boot;
 use crate::workspace::Workspace;
 use crate::{cancel, text};
 
@@ -34,9 +33,8 @@ pub(super) fn make(folder: &Workspace, task: &Task, repeat: u32, config: &Config
     let workspace = Workspace::open(&folder.folder_path(&format!("attempts/{name}"))?)?;
     put_sources(&workspace, &task.start)?;
     let summary = work(&workspace, &task.goal, &task.configure(config), model)?;
-    let failure = match judge(&workspace, task, config, Boot::Iso) {
+    let failure = match judge(&workspace, task, config) {
         Ok(observation) => failure(&observation),
-        // As when the model wrote no kernel.
         Err(error) if error.is::<Refusal>() => Some(error.to_string()),
         Err(error) => return Err(error),
     };

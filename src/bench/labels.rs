@@ -5,7 +5,8 @@ use serde::Serialize;
 
 use super::task::{Labelled, Task};
 use super::{Plan, failure, in_parallel, judge, put_sources};
-use crate::verify::{Boot, Outcome};
+use crate::verify::observation::Severity;
+use crate::verify::{Boot, Lab, Outcome};
 use crate::workspace::Workspace;
 
 /// One boot of one of a task's kernels.
@@ -23,7 +24,7 @@ pub(crate) struct Finding {
     pub(crate) warnings: Vec<String>,
 }
 
-/// Odd repeats boot directly, which is quick; even ones boot the ISO, as the judge of an attempt does.
+/// Odd repeats boot directly, which is quick; even ones go through GRUB, exactly as an attempt is judged.
 pub(crate) fn verify(plan: &Plan<'_>, mut report: impl FnMut(&Finding)) -> Result<Vec<Finding>> {
     let mut boots = Vec::new();
     for (task, repeat) in plan.attempts() {
@@ -46,8 +47,10 @@ fn try_kernel(plan: &Plan<'_>, task: &Task, kernel: &Labelled, repeat: u32) -> R
     let folder = tempfile::tempdir().context("cannot make a temporary folder")?;
     let workspace = Workspace::open(folder.path())?;
     put_sources(&workspace, &kernel.sources)?;
-    let boot = if repeat.is_multiple_of(2) { Boot::Iso } else { Boot::Direct };
-    let observation = judge(&workspace, task, plan.config, boot)?;
+    let mut lab = Lab::new(&workspace, &task.configure(plan.config))?;
+    let as_judged = repeat.is_multiple_of(2) && lab.compile()?.iter().all(|found| found.severity != Severity::Error);
+    let observation =
+        if as_judged { judge(&workspace, task, plan.config) } else { lab.run(&task.trial(Boot::Direct)) }?;
     let built = observation.outcome != Outcome::BuildFailed;
     Ok(Finding {
         task: task.name.clone(),

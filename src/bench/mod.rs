@@ -13,9 +13,9 @@ use anyhow::Result;
 
 use crate::cancel;
 use crate::config::Config;
-use crate::error::Interrupted;
+use crate::error::{Interrupted, refusal};
 use crate::llm::{Client, ServerInfo};
-use crate::verify::{Boot, Lab, Observation, Patience, Trial};
+use crate::verify::{Boot, ForeignImage, Lab, Observation};
 use crate::workspace::Workspace;
 use results::{Attempt, Results};
 use task::Task;
@@ -69,10 +69,11 @@ fn put_sources(workspace: &Workspace, sources: &Sources) -> Result<()> {
     sources.iter().try_for_each(|(name, text)| workspace.put("os", name, text.as_bytes()))
 }
 
-/// Builds what the workspace holds, and runs the task's check on it.
-fn judge(workspace: &Workspace, task: &Task, config: &Config, boot: Boot) -> Result<Observation> {
-    let mut lab = Lab::new(workspace, &task.configure(config))?;
-    lab.run(&Trial { boot, steps: &task.steps, patience: Patience::Thorough })
+/// Runs the task's check on the last kernel that was built in the workspace. The model chose its sources.
+fn judge(workspace: &Workspace, task: &Task, config: &Config) -> Result<Observation> {
+    let kernel = Some(workspace.root().join("os/kernel.bin")).filter(|path| path.exists());
+    let image = ForeignImage::open(kernel.as_deref(), None)?.ok_or_else(|| refusal!("no kernel was built"))?;
+    Lab::new(workspace, &task.configure(config))?.run_image(image, &task.trial(Boot::Iso))
 }
 
 /// Why a kernel did not pass, in one line.

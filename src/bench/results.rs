@@ -39,7 +39,7 @@ pub(crate) struct Attempt {
     pub(crate) task: String,
     pub(super) task_fingerprint: String,
     pub(crate) repeat: u32,
-    /// The sources that the model left pass the hidden check.
+    /// The last kernel that the model built passes the hidden check.
     pub(crate) solved: bool,
     /// The run ended with the goal reported as met.
     pub(crate) claimed: bool,

@@ -23,7 +23,7 @@ void kernel_main(void) {
     for (int i = 0; i < 4; i++) outb(0x21, pic_setup[i]);
     set_gate(32, on_tick, KERNEL_GATE);
     start_timer();
-    while (1) {
+    while (!(inb(0x64) & 1)) { // until a key is pressed
         unsigned seconds = ticks / HZ;
         vga_printf("\rtime %u:%02u", seconds / 60, seconds % 60);
         __asm__ volatile("sti; hlt");
