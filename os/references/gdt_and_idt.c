@@ -18,10 +18,10 @@ __attribute__((interrupt)) static void on_breakpoint(struct frame *frame) {
     vga_printf("breakpoint, cs %02x\n", frame->cs);
 }
 
-// Vectors 8, 10 to 14 and 17 push an error code. A fault returns to the same instruction, so this one stops.
+// Vectors 8, 10 to 14 and 17 push an error code. A fault returns to the same instruction.
 __attribute__((interrupt)) static void on_protection_fault(struct frame *frame, uint32_t error) {
     vga_printf("protection fault, selector %02x, at %x\n", error, frame->eip);
-    for (;;) __asm__ volatile("hlt");
+    frame->eip += 2; // skips the mov below
 }
 
 static void set_gate(int vector, void *handler) {
@@ -42,4 +42,5 @@ void kernel_main(void) {
 
     __asm__ volatile("int3");
     __asm__ volatile("mov %0, %%fs" : : "r"(0x40)); // beyond the GDT's end
+    vga_print("still running");
 }
