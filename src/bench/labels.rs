@@ -6,8 +6,11 @@ use serde::Serialize;
 use super::task::{Labelled, Task};
 use super::{Plan, failure, in_parallel, judge, put_sources};
 use crate::verify::observation::Severity;
-use crate::verify::{Boot, Lab, Outcome};
+use crate::verify::{Boot, Lab, Outcome, Patience, Trial};
 use crate::workspace::Workspace;
+
+/// In a quick round, how long a wrong kernel is given for each expectation.
+const QUICK_TIMEOUT_SECONDS: f64 = 3.0;
 
 /// One boot of one of a task's kernels.
 #[derive(Serialize)]
@@ -24,7 +27,7 @@ pub(crate) struct Finding {
     pub(crate) warnings: Vec<String>,
 }
 
-/// Odd repeats boot directly, which is quick; even ones go through GRUB, exactly as an attempt is judged.
+/// Odd repeats are quick rounds, which boot directly; even ones go through GRUB, exactly as an attempt is judged.
 pub(crate) fn verify(plan: &Plan<'_>, mut report: impl FnMut(&Finding)) -> Result<Vec<Finding>> {
     let mut boots = Vec::new();
     for (task, repeat) in plan.attempts() {
@@ -47,10 +50,17 @@ fn try_kernel(plan: &Plan<'_>, task: &Task, kernel: &Labelled, repeat: u32) -> R
     let folder = tempfile::tempdir().context("cannot make a temporary folder")?;
     let workspace = Workspace::open(folder.path())?;
     put_sources(&workspace, &kernel.sources)?;
-    let mut lab = Lab::new(&workspace, &task.configure(plan.config))?;
+    let mut config = task.configure(plan.config);
+    if !kernel.must_pass {
+        config.timeout_seconds = config.timeout_seconds.min(QUICK_TIMEOUT_SECONDS);
+    }
+    let mut lab = Lab::new(&workspace, &config)?;
     let as_judged = repeat.is_multiple_of(2) && lab.compile()?.iter().all(|found| found.severity != Severity::Error);
-    let observation =
-        if as_judged { judge(&workspace, task, plan.config) } else { lab.run(&task.trial(Boot::Direct)) }?;
+    let observation = if as_judged {
+        judge(&workspace, task, plan.config)?
+    } else {
+        lab.run(&Trial { boot: Boot::Direct, steps: &task.steps, patience: Patience::Glance })?
+    };
     let built = observation.outcome != Outcome::BuildFailed;
     Ok(Finding {
         task: task.name.clone(),

@@ -15,7 +15,7 @@ use crate::cancel;
 use crate::config::Config;
 use crate::error::{Interrupted, refusal};
 use crate::llm::{Client, ServerInfo};
-use crate::verify::{Boot, ForeignImage, Lab, Observation};
+use crate::verify::{Boot, ForeignImage, Lab, Observation, Patience, Trial};
 use crate::workspace::Workspace;
 use results::{Attempt, Results};
 use task::Task;
@@ -73,7 +73,8 @@ fn put_sources(workspace: &Workspace, sources: &Sources) -> Result<()> {
 fn judge(workspace: &Workspace, task: &Task, config: &Config) -> Result<Observation> {
     let kernel = Some(workspace.root().join("os/kernel.bin")).filter(|path| path.exists());
     let image = ForeignImage::open(kernel.as_deref(), None)?.ok_or_else(|| refusal!("no kernel was built"))?;
-    Lab::new(workspace, &task.configure(config))?.run_image(image, &task.trial(Boot::Iso))
+    let trial = Trial { boot: Boot::Iso, steps: &task.steps, patience: Patience::Thorough };
+    Lab::new(workspace, &task.configure(config))?.run_image(image, &trial)
 }
 
 /// Why a kernel did not pass, in one line.

@@ -11,7 +11,7 @@ use super::Sources;
 use crate::config::{Backend, Config, Nic, VideoMode};
 use crate::error::{refusal, refuse};
 use crate::text;
-use crate::verify::{Boot, Patience, Step, Trial, steps};
+use crate::verify::{Step, steps};
 use crate::workspace::MAX_SOURCE_BYTES;
 
 static BUILT_IN: include_dir::Dir<'_> = include_dir::include_dir!("$CARGO_MANIFEST_DIR/tasks");
@@ -33,7 +33,7 @@ pub(crate) struct Task {
     pub(crate) goal: String,
     pub(crate) nic: Nic,
     video: Option<VideoMode>,
-    steps: Vec<Step>,
+    pub(super) steps: Vec<Step>,
     /// What `os/` holds when the model begins.
     pub(super) start: Sources,
     /// Changes with anything that the model is given or judged by.
@@ -108,10 +108,6 @@ impl Task {
     /// The user's settings with this task's machine. It is QEMU, as only that has a mouse and a network.
     pub(super) fn configure(&self, config: &Config) -> Config {
         Config { backend: Backend::Qemu, nic: self.nic, video: self.video, ..config.clone() }
-    }
-
-    pub(super) fn trial(&self, boot: Boot) -> Trial<'_> {
-        Trial { boot, steps: &self.steps, patience: Patience::Thorough }
     }
 
     /// The solution, the wrong solutions and any broken start.

@@ -41,8 +41,8 @@ fn the_hidden_check_tells_a_solve_from_a_false_claim() {
     assert!(!sent.contains("907 911") && !sent.contains("zebra"), "{sent}");
 
     let table = bench(&project, &server, &["hello", "primes"]).exits(0).stdout;
-    let rows: Vec<_> = table.lines().skip(1).map(|row| row[..42].trim_end()).collect();
-    insta::assert_snapshot!(rows.join("\n"), @"");
+    let rows: Vec<_> = table.lines().map(|row| &row[..44]).collect();
+    insta::assert_snapshot!(rows.join("\n"));
     assert_eq!(server.request_count(), 2);
 }
 
