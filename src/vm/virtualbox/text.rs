@@ -107,9 +107,11 @@ fn look_at(picture: &RgbImage, (left, top): (u32, u32), (width, height): (u32, u
     for line in lines() {
         let mut bits = 0_u128;
         let start = ((top + line) * picture.width() + left) as usize * 3;
+        let row = &picture.as_raw()[start..start + 3 * width as usize];
+        let is_all_paper = row[..3] == paper.0 && row[3..] == row[..row.len() - 3];
+        let pixels = if is_all_paper { &[] } else { row.as_chunks().0 };
         // Forty-column modes draw each pixel twice.
-        let pixels = picture.as_raw()[start..].as_chunks().0.iter().step_by(width as usize / 8).take(8);
-        for &pixel in pixels {
+        for &pixel in pixels.iter().step_by(width as usize / 8).take(8) {
             bits <<= 1;
             if pixel != paper.0 {
                 bits |= 1;
