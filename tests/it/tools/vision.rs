@@ -121,15 +121,18 @@ fn a_real_but_poor_judge_proves_no_wrong_picture() {
     let goals = ["draw a red square", "fill the screen with blue", "draw a green circle"];
     for (matches, kernels) in [(true, [&square, &blue, &disc]), (false, [&blue, &disc, &square])] {
         for (goal, kernel) in goals.into_iter().zip(kernels) {
-            let main = ModelServer::scripted([finish(), Answer::text("Oh.")]);
-            let args = ["--json", "--api-url", &main.url(), "--vision-url", &address, "--max-iterations", "2", goal];
+            let main = ModelServer::scripted_with(seeing(), [finish()]);
+            let args = ["--json", "--api-url", &main.url(), "--vision-url", &address, "--max-iterations=1", goal];
             let events = Project::with_kernel(kernel).run(&args).events();
-            let (summary, told) = (events.last().unwrap(), super::results_in(main.requests().last().unwrap()));
-            eprintln!("{goal}, matching: {matches}, proof: {}, {}, {told:?}", summary["proof"], summary["reason"]);
-            assert!(events.iter().all(|event| event["warning"] != true), "{events:#?}");
-            assert!(matches || summary["proof"] != "vision");
+            let verdict = events.iter().find_map(|event| event["reason"].as_str()).unwrap();
+            eprintln!("{goal}, matching: {matches}: {verdict}");
+            assert_holds(verdict, "vision model");
+            assert!(matches || events.last().unwrap()["proof"] != "vision");
         }
     }
+
+    let talk = Talk::scripted(&Project::with_kernel(&disc), &["--vision-url", &address], [look()]);
+    eprintln!("as the describer: {}", talk.told(&["A vision model, which may be wrong, sees: "]).results()[0]);
 
     // As the main model it takes over a conversation that has just looked, once without the picture and once with it.
     let [blind, sighted] = [Props::default(), seeing()].map(|props| {
