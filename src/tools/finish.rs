@@ -1,5 +1,7 @@
 //! `finish`: a request that the host grants after a fresh boot of the ISO.
 
+use std::ops::Range;
+
 use anyhow::Result;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -40,9 +42,9 @@ impl Tool for Finish {
         let claims = steps::read(self.steps.into_iter().chain(texts.map(|text| single("expect_text", Some(text)))))?;
         let checks = toolbox.task.checks.clone();
         let mut proving = None;
-        for (steps, users) in boots(&checks, &claims) {
+        for (steps, users) in boots(&checks, &claims, toolbox.config.freeze_sources) {
             let observation = toolbox.boot(&Trial { boot: Boot::Iso, steps: &steps, patience: Patience::Thorough })?;
-            if let Some(shortfall) = shortfall(&observation, users) {
+            if let Some(shortfall) = shortfall(&observation, &users) {
                 return toolbox.refuse_finish(&shortfall, &observation);
             }
             proving.get_or_insert(observation);
@@ -51,25 +53,32 @@ impl Tool for Finish {
     }
 }
 
-/// The steps of each boot, and how many of its expectations are the user's.
+/// The steps of each boot, and which of its expectations are the user's.
 ///
-/// The user's come first, so no step of the model's can help them. If they give input, the model's get a boot of
-/// their own, since they speak of a kernel that has had none.
-fn boots(checks: &[Step], claims: &[Step]) -> Vec<(Vec<Step>, usize)> {
-    let users = checks.iter().filter(|step| step.is_expectation()).count();
-    if checks.iter().any(moves_the_guest_on) && claims.iter().any(Step::is_expectation) {
-        vec![(checks.to_vec(), users), (claims.to_vec(), 0)]
+/// The user's come first, so no step of the model's can help them; but with frozen sources, play is the only way to
+/// the goal. If the user's give input, the model's get a boot of their own: they speak of a kernel that has had none.
+fn boots(checks: &[Step], claims: &[Step], frozen: bool) -> Vec<(Vec<Step>, Range<usize>)> {
+    let [users, models] = [checks, claims].map(|steps| steps.iter().filter(|step| step.is_expectation()).count());
+    if is_played(checks, claims, frozen) {
+        vec![([claims, checks].concat(), models..models + users)]
+    } else if checks.iter().any(moves_the_guest_on) && models > 0 {
+        vec![(checks.to_vec(), 0..users), (claims.to_vec(), 0..0)]
     } else {
-        vec![([checks, claims].concat(), users)]
+        vec![([checks, claims].concat(), 0..users)]
     }
+}
+
+/// Whether the model's input leads up to the user's checks.
+fn is_played(checks: &[Step], claims: &[Step], frozen: bool) -> bool {
+    frozen && claims.iter().any(moves_the_guest_on) && !checks.iter().any(moves_the_guest_on)
 }
 
 pub(super) fn moves_the_guest_on(step: &Step) -> bool {
     !step.is_expectation() || matches!(step, Step::Ping(_))
 }
 
-/// Why a boot proves nothing. The first `users` expectations were the user's.
-fn shortfall(observation: &Observation, users: usize) -> Option<String> {
+/// Why a boot proves nothing. The expectations in `users` were the user's.
+fn shortfall(observation: &Observation, users: &Range<usize>) -> Option<String> {
     if observation.outcome == Outcome::BuildFailed {
         return Some("the kernel does not build".into());
     }
@@ -77,7 +86,7 @@ fn shortfall(observation: &Observation, users: usize) -> Option<String> {
         return Some("the kernel crashes".into());
     }
     match observation.checks.iter().enumerate().find(|(_, check)| !check.passed) {
-        Some((index, check)) if index < users => Some(format!("it fails the user's check {}", check.step)),
+        Some((index, check)) if users.contains(&index) => Some(format!("it fails the user's check {}", check.step)),
         Some((_, check)) => Some(format!("it fails your own claim {}", check.step)),
         None => (!observation.has_output()).then(|| "the screen is blank, and there is no other output".into()),
     }
@@ -109,6 +118,9 @@ impl Toolbox {
                 let reason = "a vision model says that the picture does not meet the goal. Mend the kernel, \
                               or prove the picture with expect_pixel steps";
                 return self.refuse_finish(reason, observation);
+            }
+            _ if checked && is_played(&self.task.checks, claims, self.config.freeze_sources) => {
+                (Proof::Checks, "passed your checks after the model's input.".to_owned())
             }
             _ if checked => (Proof::Checks, "passed your checks.".to_owned()),
             _ if !evidence.is_empty() => {

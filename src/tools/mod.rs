@@ -113,7 +113,7 @@ impl Toolbox {
             config: config.clone(),
             events: events.clone(),
             lab: Lab::new(workspace, config)?,
-            vision: Vision::new(config, model)?,
+            vision: Vision::new(config, events, model)?,
             clearance: Clearance::new(workspace, config, events)?,
             checkpoints: Checkpoints::open(workspace)?,
             lessons: Lessons::default(),

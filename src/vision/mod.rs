@@ -11,7 +11,8 @@ use image::{ImageFormat, Rgb, RgbImage};
 
 use crate::config::Config;
 use crate::error::refusal;
-use crate::llm::{Client, Message, Request};
+use crate::event::{Event, Events};
+use crate::llm::{Client, Message, Progress, Request};
 use crate::text;
 use measure::Survey;
 
@@ -25,6 +26,7 @@ const JUDGEMENT_TOKENS: u32 = 60;
 const DESCRIBER_RETRY_SECONDS: u64 = 5;
 
 pub(crate) struct Vision {
+    events: Events,
     model: Option<Client>,
     /// The server at `vision_url`.
     describer: Option<Client>,
@@ -48,13 +50,14 @@ pub(crate) enum Judgement {
 
 impl Vision {
     /// Without a `model`, the pictures go to an MCP client.
-    pub(crate) fn new(config: &Config, model: Option<&Client>) -> Result<Self> {
+    pub(crate) fn new(config: &Config, events: &Events, model: Option<&Client>) -> Result<Self> {
         let brief = Config { retry_seconds: config.retry_seconds.min(DESCRIBER_RETRY_SECONDS), ..config.clone() };
-        let connect = |url| Client::connect(url, None, &brief, &mut |_| {}).context("cannot use --vision-url");
+        let connect =
+            |url| Client::connect(url, None, &brief, &mut reporter(events)).context("cannot use --vision-url");
         let describer = config.vision_url.as_deref().map(connect).transpose()?;
         // A server that does not say whether it sees is tried, unless the user has named one that does.
         let sends_pictures = model.and_then(|model| model.info().vision).unwrap_or(describer.is_none());
-        Ok(Self { model: model.cloned(), describer, sends_pictures, last: None })
+        Ok(Self { events: events.clone(), model: model.cloned(), describer, sends_pictures, last: None })
     }
 
     pub(crate) fn sends_pictures(&self) -> bool {
@@ -80,7 +83,7 @@ impl Vision {
     /// `None` without a second server, or if it says nothing.
     pub(crate) fn describe(&self, png: &Arc<[u8]>) -> Result<Option<String>> {
         let Some(describer) = &self.describer else { return Ok(None) };
-        let description = ask(describer, DESCRIBE, png, DESCRIPTION_TOKENS)?;
+        let description = self.ask(describer, DESCRIBE, png, DESCRIPTION_TOKENS)?;
         Ok(Some(text::one_line(&description, DESCRIPTION_CHARACTERS)).filter(|text| !text.is_empty()))
     }
 
@@ -90,7 +93,7 @@ impl Vision {
             return Ok(None);
         };
         let question = JUDGE.replace("{goal}", goal);
-        let accepts = |png| ask(judge, &question, png, JUDGEMENT_TOKENS).map(|answer| yes_or_no(&answer));
+        let accepts = |png| self.ask(judge, &question, png, JUDGEMENT_TOKENS).map(|answer| yes_or_no(&answer));
         Ok(Some(match accepts(png)? {
             None => Judgement::Worthless("it answered neither yes nor no"),
             Some(false) => Judgement::No,
@@ -101,6 +104,17 @@ impl Vision {
             },
         }))
     }
+
+    fn ask(&self, client: &Client, question: &str, png: &Arc<[u8]>, max_tokens: u32) -> Result<String> {
+        let request = Request {
+            messages: &[Message::Picture { text: question.trim().into(), path: String::new(), png: Some(png.clone()) }],
+            max_tokens: Some(max_tokens),
+            temperature: Some(0.0),
+            no_thinking: true,
+            ..Request::default()
+        };
+        Ok(client.complete(&request, &mut reporter(&self.events))?.text)
+    }
 }
 
 fn decode(png: &[u8]) -> Result<RgbImage> {
@@ -108,15 +122,9 @@ fn decode(png: &[u8]) -> Result<RgbImage> {
     Ok(picture.map_err(|error| refusal!("the screenshot cannot be read: {error}"))?.into_rgb8())
 }
 
-fn ask(client: &Client, question: &str, png: &Arc<[u8]>, max_tokens: u32) -> Result<String> {
-    let request = Request {
-        messages: &[Message::Picture { text: question.trim().into(), path: String::new(), png: Some(png.clone()) }],
-        max_tokens: Some(max_tokens),
-        temperature: Some(0.0),
-        no_thinking: true,
-        ..Request::default()
-    };
-    Ok(client.complete(&request, &mut |_| {})?.text)
+/// Progress is passing, so a sink that fails on it stops nothing.
+fn reporter(events: &Events) -> impl FnMut(Progress) {
+    |progress| _ = events.emit(Event::Progress(progress))
 }
 
 /// The answer's first word, or else its last: "there is no doubt" in between is no verdict.

@@ -76,6 +76,15 @@ fn steps_can_prove_a_claim_but_cannot_help_the_users_check() {
 }
 
 #[test]
+fn with_frozen_sources_the_models_play_leads_up_to_the_users_check() {
+    let playing = |keys| claiming(json!(["ready"]), json!([{"keys": keys}]));
+    let args = ["--freeze-sources", "--expect", "abc", "--timeout", "2"];
+    let talk = Talk::scripted(&Project::with_kernel(ECHO), &args, [playing("ab"), playing("abc")]);
+    let summary = talk.told(&["fails the user's check"]).proved_by(Some("checks"));
+    assert_holds(summary["reason"].as_str().unwrap(), "after the model's input");
+}
+
+#[test]
 fn the_users_input_does_not_reach_the_models_claims() {
     let project = Project::with_kernel(ECHO);
     project.write("check.toml", "[[step]]\nkeys = 'xyz'\n[[step]]\nexpect_text = 'xyz'\n");
