@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use reqwest::Url;
-use reqwest::header::{HeaderName, LOCATION, RETRY_AFTER};
+use reqwest::header::{CONTENT_LENGTH, HeaderName, LOCATION, RETRY_AFTER, TRANSFER_ENCODING};
 
 use crate::cancel;
 use crate::config::is_local_url;
@@ -82,8 +82,7 @@ impl Stream {
 
     /// The next piece of the body, or `None` at its end.
     pub(crate) fn chunk(&mut self) -> Result<Option<Vec<u8>>> {
-        self.runtime
-            .wait(self.silence, async { Ok(self.response.chunk().await.map_err(Failure::from)?.map(Vec::from)) })
+        self.runtime.wait(self.silence, next_chunk(&mut self.response))
     }
 
     pub(crate) fn whole(self) -> Result<Response> {
@@ -142,9 +141,19 @@ fn client_for(url: &Url) -> Result<reqwest::Client> {
     builder.build().context("cannot set up TLS. On Debian or Ubuntu: sudo apt-get install ca-certificates")
 }
 
+async fn next_chunk(response: &mut reqwest::Response) -> Result<Option<Vec<u8>>> {
+    let is_framed = [CONTENT_LENGTH, TRANSFER_ENCODING].iter().any(|name| response.headers().contains_key(name));
+    match response.chunk().await {
+        Ok(chunk) => Ok(chunk.map(Vec::from)),
+        Err(error) if is_framed => Err(Failure::from(error).into()),
+        // Such a body ends with its connection, which simple servers close rudely. Its reader sees if it is whole.
+        Err(_) => Ok(None),
+    }
+}
+
 async fn read_whole(mut response: reqwest::Response) -> Result<Response> {
     let mut body = Vec::new();
-    while let Some(chunk) = response.chunk().await.map_err(Failure::from)? {
+    while let Some(chunk) = next_chunk(&mut response).await? {
         body.extend_from_slice(&chunk);
         if body.len() > MAX_BODY_BYTES {
             bail!("the server's answer is longer than {} MB", MAX_BODY_BYTES >> 20);
@@ -197,6 +206,25 @@ impl Drop for Runtime {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_reset_ends_a_body_without_a_length_and_breaks_one_with() {
+        use std::io::Write;
+        for (header, whole) in [("", true), ("Content-Length: 9\r\n", false)] {
+            let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+            let url = format!("http://{}", listener.local_addr().unwrap());
+            let server = std::thread::spawn(move || {
+                let (mut socket, _) = listener.accept().unwrap();
+                socket.peek(&mut [0]).unwrap();
+                write!(socket, "HTTP/1.1 200 OK\r\n{header}\r\n").unwrap();
+                socket
+            });
+            let stream = Stream::post(&url, None, &().into(), Duration::from_secs(120)).unwrap();
+            // Closing with the request unread sends a reset.
+            drop(server.join());
+            assert_eq!(stream.whole().is_ok(), whole);
+        }
+    }
 
     #[test]
     fn retry_after_is_seconds_or_a_date() {
