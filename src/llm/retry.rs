@@ -49,10 +49,8 @@ impl<'a> Retries<'a> {
         let (endpoint, budget) = (self.endpoint, self.budget.as_secs());
         let left = self.budget.saturating_sub(self.waited());
         if left.is_zero() {
-            bail!(
-                "the server at {endpoint} failed, and did not recover within {budget} s (retry_seconds): {reason}. \
-                 See its log, or restart it."
-            );
+            let tried = if budget == 0 { String::new() } else { format!(" for {budget} s (retry_seconds)") };
+            bail!("the server at {endpoint} failed{tried}: {reason}. See its log, or restart it.");
         }
         let asked = asked.unwrap_or_default();
         if asked > left {
