@@ -64,15 +64,18 @@ impl Agent {
     }
 
     fn mend(&mut self, error: Error) -> Result<()> {
+        let has_pictures = self.state.history.pictures() > 0;
         match error.downcast_ref() {
             _ if error.is::<Interrupted>() => Err(error),
-            Some(&Rejected::ContextOverflow { context_tokens }) => self.shrink(context_tokens),
+            Some(&Rejected::ContextOverflow { context_tokens }) if context_tokens.is_some() || !has_pictures => {
+                self.shrink(context_tokens)
+            }
             Some(Rejected::Tools) if self.config.tools == ToolSet::Auto && self.mode != ToolSet::Guided => {
                 self.switch_to_guided("The server takes no tools")
             }
             Some(Rejected::Tools) => Err(error.context("this mode needs tool calls; try --tools guided")),
-            // Servers word it in many ways, so any failure is first blamed on a picture.
-            _ if self.state.history.pictures() > 0 => {
+            // Servers word it in many ways, so any other failure is first blamed on a picture.
+            _ if has_pictures => {
                 self.state.history.keep_pictures(0);
                 self.toolbox.stop_sending_pictures();
                 self.events.warn(format!("A request with a picture failed, so words are sent from now on: {error:#}"))

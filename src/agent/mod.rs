@@ -69,6 +69,9 @@ impl Agent {
             ToolSet::Auto => ToolSet::Lean,
             chosen => chosen,
         };
+        if mode != ToolSet::Guided && client.info().supports_tools == Some(false) {
+            events.warn("The server says that this model's chat template has no tools. Try --tools guided.")?;
+        }
         let toolbox = Toolbox::new(workspace, config, events, Some(&client))?;
         let mut agent = Self {
             workspace: workspace.clone(),

@@ -101,7 +101,7 @@ impl Session {
             usage,
             seconds: ((earlier_seconds + started.elapsed().as_secs_f64()) * 1000.0).round() / 1000.0,
             screenshot: self.agent.last_observation().and_then(|observation| observation.screenshot.clone()),
-            report: Some(format!("{}/report.html", journal::run_folder(&run))),
+            report: Some(report::path(&run)),
             run,
             ..Summary::default()
         };

@@ -1,5 +1,6 @@
 //! The program while it runs: its events, signals to it, and the processes that it has started.
 
+use std::collections::BTreeSet;
 use std::io::{BufRead, BufReader};
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::time::{Duration, Instant};
@@ -31,18 +32,16 @@ pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
 pub struct Running {
     child: Child,
     pub stdout: BufReader<ChildStdout>,
-    /// Its children when it was last signalled. They may have left its session.
-    children: Vec<u32>,
+    /// Every process that was ever seen to stem from it.
+    family: BTreeSet<u32>,
 }
 
 impl Running {
-    /// With `--json`, in a session of its own, by which its descendants are found even after its death.
+    /// With `--json`.
     pub fn start(project: &Project, url: &str, args: &[&str]) -> Self {
-        let program = project.command(&[args, &["--json", "--api-url", url]].concat());
-        let mut command = in_place_of(&program, "setsid");
-        command.arg(program.get_program()).args(program.get_args()).stdout(Stdio::piped()).stderr(Stdio::null());
-        let mut child = command.spawn().unwrap();
-        Self { stdout: BufReader::new(child.stdout.take().unwrap()), child, children: Vec::new() }
+        let mut command = project.command(&[args, &["--json", "--api-url", url]].concat());
+        let mut child = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+        Self { stdout: BufReader::new(child.stdout.take().unwrap()), family: [child.id()].into(), child }
     }
 
     pub fn next_event(&mut self) -> Option<Value> {
@@ -62,20 +61,29 @@ impl Running {
         status.lines().find_map(|line| line.strip_prefix(field)).unwrap()[1..].trim().to_owned()
     }
 
+    /// Stops it meanwhile, so that it starts no process unseen before the signal.
     pub fn signal(&mut self, signal: Signal) {
-        let children = processes().filter(|process| process.parent == self.child.id());
-        self.children = children.map(|process| process.id).collect();
-        kill_process(Pid::from_child(&self.child), signal).unwrap();
+        let id = Pid::from_child(&self.child);
+        kill_process(id, Signal::STOP).unwrap();
+        self.living();
+        kill_process(id, signal).unwrap();
+        kill_process(id, Signal::CONT).unwrap();
     }
 
-    /// The names of the live processes that stem from it.
-    pub fn descendants(&self) -> Vec<String> {
-        let ours = |process: &Process| process.session == self.child.id() || self.children.contains(&process.id);
-        processes().filter(ours).map(|process| process.name).collect()
+    /// The names of the family's live processes. An orphan is still known by the session that its parent began.
+    fn living(&mut self) -> Vec<String> {
+        let mut names = Vec::new();
+        for Process { id, name, parent, session } in processes() {
+            if [id, parent, session].iter().any(|id| self.family.contains(id)) {
+                self.family.insert(id);
+                names.push(name);
+            }
+        }
+        names
     }
 
-    pub fn wait_for_process(&self, name: &str) {
-        wait_until(name, || self.descendants().iter().any(|running| running.starts_with(name)));
+    pub fn wait_for_process(&mut self, name: &str) {
+        wait_until(name, || self.living().iter().any(|running| running.starts_with(name)));
     }
 
     /// Waits for its end and for that of all it started. Returns its exit code and its last event.
@@ -87,7 +95,7 @@ impl Running {
     /// As `end`, without reading its output.
     pub fn exit_code(&mut self) -> Option<i32> {
         wait_until("it has ended", || self.child.try_wait().unwrap().is_some());
-        wait_until("no process is left", || self.descendants().is_empty());
+        wait_until("no process is left", || self.living().is_empty());
         self.child.wait().unwrap().code()
     }
 }

@@ -34,7 +34,7 @@ fn ctrl_c_drops_the_wait_for_the_model() {
 #[test]
 fn ctrl_c_during_the_build_leaves_nothing_running() {
     let (project, server) = (Project::new(), ModelServer::scripted([write(&slow_to_build())]));
-    let running = Running::start(&project, &server.url(), &[GOAL]);
+    let mut running = Running::start(&project, &server.url(), &[GOAL]);
     running.wait_for_process("cc1");
     interrupt(running);
     assert_eq!(server.request_count(), 1);
@@ -44,7 +44,7 @@ fn ctrl_c_during_the_build_leaves_nothing_running() {
 fn ctrl_c_during_the_boot_leaves_nothing_running() {
     let never_prints = "volatile int n;\nvoid kernel_main(void) { for (;;) n++; }\n";
     let (project, server) = (Project::new(), ModelServer::scripted([write_and_finish(never_prints)]));
-    let running = Running::start(&project, &server.url(), &[GOAL, "--timeout", "3600"]);
+    let mut running = Running::start(&project, &server.url(), &[GOAL, "--timeout", "3600"]);
     wait_until("the ISO is built", || project.root().join("os/os.iso").exists());
     running.wait_for_process("qemu");
     interrupt(running);
