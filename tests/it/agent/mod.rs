@@ -5,7 +5,7 @@ mod context;
 mod endurance;
 mod guided;
 mod lean;
-mod real_model;
+pub mod real_model;
 mod resume;
 mod running;
 mod signals;

@@ -6,13 +6,13 @@ use super::running::Running;
 use super::*;
 use crate::support::repository;
 
-struct LlamaServer {
+pub struct LlamaServer {
     child: Child,
     port: u16,
 }
 
 impl LlamaServer {
-    fn start(args: &[&str]) -> Self {
+    pub fn start(args: &[&str]) -> Self {
         let free = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
         Self::on(free, args)
     }
@@ -21,6 +21,8 @@ impl LlamaServer {
     fn on(port: u16, args: &[&str]) -> Self {
         let mut serve = Command::new(repository().join("scripts/serve"));
         serve.args(["--model", "SmolLM2-360M-Instruct", "--port", &port.to_string()]).args(args);
+        // Its threads spin while they wait for each other, which is ruinous beside other tests.
+        serve.env("LLAMA_ARG_THREADS", "1");
         let mut server = Self { child: serve.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap(), port };
         // There is no deadline, as the first use fetches the model.
         while std::net::TcpStream::connect(server.url()).is_err() {
@@ -30,7 +32,7 @@ impl LlamaServer {
         server
     }
 
-    fn url(&self) -> String {
+    pub fn url(&self) -> String {
         format!("127.0.0.1:{}", self.port)
     }
 }
