@@ -1,7 +1,28 @@
-//! Counts, times and proofs in words, the same on the page and in the terminal.
+//! How counts, times and results are put, the same on the page and in the terminal.
 
-use crate::event::Proof;
+use serde::Serialize;
+
 use crate::llm::Usage;
+use crate::verify::observation::{Diagnostic, Observation};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Tone {
+    Plain,
+    Good,
+    Warning,
+    Bad,
+}
+
+impl Tone {
+    pub(crate) fn of(observation: &Observation) -> Self {
+        match (observation.passed(), observation.diagnosis.is_empty()) {
+            (false, _) => Self::Bad,
+            (true, false) => Self::Warning,
+            (true, true) => Self::Good,
+        }
+    }
+}
 
 /// As in `12,345`.
 pub(crate) fn grouped(number: u64) -> String {
@@ -40,14 +61,11 @@ pub(crate) fn tokens(usage: Usage) -> String {
     format!("{} in{cached}, {} out", counted(usage.prompt_tokens, "token"), grouped(usage.completion_tokens))
 }
 
-/// What a verdict rests on.
-pub(crate) fn basis(proof: Proof) -> &'static str {
-    match proof {
-        Proof::Checks => "your checks",
-        Proof::Claims => "the model's own claims, checked against the kernel",
-        Proof::Vision => "a model's look at the picture",
-        Proof::Boots => "only that the kernel boots and produces output",
-    }
+/// The diagnosis, without the build error that it may start by repeating.
+pub(crate) fn advice(observation: &Observation) -> &str {
+    let after = |error: &Diagnostic| observation.diagnosis.strip_prefix(error.to_string().trim_end_matches('.'));
+    let rest = observation.diagnostics.iter().find_map(after);
+    rest.map_or(&observation.diagnosis, |rest| rest.trim_start_matches(['.', ';', ' ']))
 }
 
 /// The lines that a unified diff adds and removes, as in `+12 -3`.

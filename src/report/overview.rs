@@ -3,7 +3,8 @@
 use anyhow::Result;
 use jiff::Timestamp;
 
-use super::parts::{self, Beginning, Part, Step, Tone};
+use super::figures::Tone;
+use super::parts::{self, Beginning, Part, Step};
 use super::pictures::Pictures;
 use crate::event::Summary;
 use crate::verify::Observation;
@@ -60,6 +61,7 @@ impl Overview {
             match part {
                 Part::Began(beginning) => overview.begin(beginning),
                 Part::Step(step) => overview.add_step(workspace, &step),
+                Part::Notice { .. } => {}
                 Part::Ended(summary) => {
                     if let Some(goal) = overview.goals.last_mut().filter(|goal| !goal.finished) {
                         (goal.summary, goal.finished) = (summary, true);

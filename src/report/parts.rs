@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 use jiff::Timestamp;
-use serde::Serialize;
 
+use super::figures::Tone;
 use crate::event::{Event, Summary};
 use crate::journal;
 use crate::llm::Usage;
@@ -13,6 +13,11 @@ use crate::workspace::Workspace;
 pub(super) enum Part {
     Began(Beginning),
     Step(Step),
+    /// One that belongs to no step.
+    Notice {
+        warning: bool,
+        text: String,
+    },
     Ended(Summary),
 }
 
@@ -41,25 +46,6 @@ pub(super) struct Step {
     pub(super) began: Timestamp,
     pub(super) ended: Timestamp,
     pub(super) events: Vec<Event>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub(super) enum Tone {
-    Plain,
-    Good,
-    Warning,
-    Bad,
-}
-
-impl Tone {
-    pub(super) fn of(observation: &Observation) -> Self {
-        match (observation.passed(), observation.diagnosis.is_empty()) {
-            (false, _) => Self::Bad,
-            (true, false) => Self::Warning,
-            (true, true) => Self::Good,
-        }
-    }
 }
 
 impl Step {
@@ -102,6 +88,8 @@ pub(super) fn read(workspace: &Workspace, run: &str, each: &mut dyn FnMut(Part) 
             Event::Replied { iteration, text, reasoning, usage, ms } => {
                 open = Some(Step { iteration: Some(iteration), text, reasoning, usage, model_ms: ms, ..new_step() });
             }
+            Event::Notice { warning, text } if open.is_none() => each(Part::Notice { warning, text })?,
+            Event::Checkpoint { .. } if open.is_none() => {}
             event => {
                 let step = open.get_or_insert_with(new_step);
                 step.events.push(event);

@@ -14,7 +14,7 @@ use anstyle::Style;
 use anyhow::Result;
 
 use crate::event::{Event, Sink, Summary};
-use crate::report::figures::{basis, counted, diff_size, duration, tokens};
+use crate::report::figures::{counted, diff_size, duration, tokens};
 use crate::text;
 use crate::verify::Observation;
 use crate::workspace::Workspace;
@@ -125,12 +125,16 @@ impl Terminal {
         self.console.print(Line::new(style.bold(), verdict));
         let path = |path: &Option<String>| path.as_ref().map(|path| shown_path(&self.workspace, path));
         let mut fields = Fields { console: &mut self.console, indent: 0 };
-        fields.text("Rests on", PLAIN, summary.proof.filter(|_| summary.met).map_or("", basis));
-        fields.text("Because", PLAIN, &text::clip(&summary.reason, LONGEST_ANSWER));
+        fields.text(
+            if summary.met { "Rests on" } else { "Because" },
+            PLAIN,
+            &text::clip(&summary.reason, LONGEST_ANSWER),
+        );
         fields.text("Answer", PLAIN, &text::clip(&summary.answer, LONGEST_ANSWER));
         let trips = counted(summary.iterations.into(), "round trip");
         let time = duration((summary.seconds * 1000.0) as u64);
-        fields.text("Took", PLAIN, &format!("{trips}, {time}, {}", tokens(summary.usage)));
+        fields.text("Took", PLAIN, &format!("{trips}, {time}"));
+        fields.text("", PLAIN, &tokens(summary.usage));
         fields.verbatim("ISO", path(&summary.iso));
         fields.verbatim("Screenshot", path(&summary.screenshot));
         fields.verbatim("Report", path(&summary.report));

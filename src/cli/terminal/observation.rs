@@ -3,7 +3,7 @@
 use super::console::{BAD, Console, DIM, GOOD, Line, PLAIN, WARNING};
 use super::fields::{Fields, shown_path};
 use super::screen;
-use crate::report::figures::{counted, duration};
+use crate::report::figures::{Tone, advice, counted, duration};
 use crate::text;
 use crate::verify::observation::{Diagnostic, Location, Severity};
 use crate::verify::{Boot, Observation, Outcome};
@@ -18,7 +18,7 @@ const LONGEST_LINE: usize = 400;
 pub(super) fn show_in_full(console: &mut Console, workspace: &Workspace, observation: &Observation) {
     console.print(headline(observation));
     let mut fields = Fields { console, indent: 0 };
-    fields.text("Diagnosis", PLAIN, &observation.diagnosis);
+    fields.text("Diagnosis", PLAIN, advice(observation));
     let exception = observation.exception_detail.as_ref().or(observation.exception.as_ref());
     fields.text("Exception", PLAIN, exception.map_or("", String::as_str));
     if !observation.is_sound() || !observation.diagnosis.is_empty() || observation.outcome == Outcome::Running {
@@ -44,7 +44,7 @@ pub(super) fn show_in_step(
 ) {
     let margin = Line::new(PLAIN, " ".repeat(fields.indent));
     fields.console.print(margin.clone().join(headline(observation)));
-    fields.text("Diagnosis", PLAIN, &observation.diagnosis);
+    fields.text("Diagnosis", PLAIN, advice(observation));
     let mut diagnostics: Vec<_> = observation.diagnostics.iter().collect();
     diagnostics.sort_by_key(|diagnostic| diagnostic.severity != Severity::Error);
     let left_out = diagnostics.len().saturating_sub(LINES_IN_A_STEP);
@@ -59,10 +59,10 @@ pub(super) fn show_in_step(
 }
 
 fn headline(observation: &Observation) -> Line {
-    let style = match (observation.passed(), observation.diagnosis.is_empty()) {
-        (false, _) => BAD,
-        (true, false) => WARNING,
-        (true, true) => GOOD,
+    let style = match Tone::of(observation) {
+        Tone::Bad => BAD,
+        Tone::Warning => WARNING,
+        Tone::Good | Tone::Plain => GOOD,
     };
     Line::new(style.bold(), observation.headline())
 }

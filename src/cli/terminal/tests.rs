@@ -60,6 +60,14 @@ fn try_gives_the_cause_first_and_then_the_evidence() {
 }
 
 #[test]
+fn a_build_error_is_given_once() {
+    let error = json!({ "severity": "error", "file": "a.c", "line": 1, "message": "no x" });
+    let failed = json!({ "diagnostics": [error], "diagnosis": "a.c:1: error: no x. Include x.h." });
+    let text = shown(Colors::None, None, |terminal| show_try(terminal, failed));
+    assert!(text.starts_with("build failed\nDiagnosis   Include x.h.\nBuild       a.c:1: error: no x\n"), "{text}");
+}
+
+#[test]
 fn a_run_shows_each_action_and_ends_with_how_to_go_on() {
     let usage = json!({ "prompt_tokens": 1200, "cached_tokens": 1100, "completion_tokens": 80 });
     let events = json!([

@@ -11,10 +11,10 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use minijinja::value::Serde;
 use minijinja::{Environment, Value, context};
 
-use super::figures::{counted, grouped, local_time};
+use super::figures::{Tone, counted, grouped, local_time};
 use super::grid::PALETTE;
 use super::overview::Overview;
-use super::parts::{self, Part, Tone};
+use super::parts::{self, Part};
 use crate::text;
 use crate::workspace::Workspace;
 
@@ -62,6 +62,9 @@ pub(super) fn render(workspace: &Workspace, run: &str, overview: &Overview, out:
             }
             Part::Ended(summary) if left > 0 => put("mark.html", context! { verdict => top::verdict(&summary, true) })?,
             Part::Ended(_) => {}
+            Part::Notice { warning, text } => {
+                put("mark.html", context! { warning, notice => text::clip(&text, 2000) })?
+            }
         }
         Ok(())
     })?;
@@ -83,7 +86,7 @@ fn chapter(overview: &Overview, skipped: usize) -> Value {
     let failed = tones.iter().filter(|&&tone| tone == Tone::Bad).count();
     context! {
         first => numbers().next(),
-        last => numbers().last(),
+        last => numbers().next_back(),
         failures => counted(failed as u64, "failure"),
         tones => Serde(tones),
     }

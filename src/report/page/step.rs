@@ -5,8 +5,8 @@ use minijinja::{Value, context};
 
 use super::screen::{self, Crop};
 use crate::event::Event;
-use crate::report::figures::{diff_body, diff_size, duration, grouped, local_time, tokens};
-use crate::report::parts::{Step, Tone};
+use crate::report::figures::{Tone, advice, diff_body, diff_size, duration, grouped, local_time, tokens};
+use crate::report::parts::Step;
 use crate::report::pictures::Pictures;
 use crate::text;
 use crate::verify::Observation;
@@ -107,7 +107,7 @@ impl<'a> Writer<'a> {
             kind => "observation",
             tone => Serde(Tone::of(seen)),
             headline => seen.headline(),
-            diagnosis => text::clip(&seen.diagnosis, self.long),
+            diagnosis => text::clip(advice(seen), self.long),
             outputs => Value::from_iter(outputs.map(|(name, text)| context! { name, text => self.clip(&text) })),
             checks => Value::from_iter(checks),
             same_screen,

@@ -5,9 +5,8 @@ use minijinja::{Value, context};
 
 use super::screen::{self, Crop};
 use crate::event::Summary;
-use crate::report::figures::{basis, duration, grouped, local_time};
+use crate::report::figures::{Tone, duration, grouped, local_time};
 use crate::report::overview::{Frame, Goal, Overview};
-use crate::report::parts::Tone;
 use crate::text;
 
 const LONGEST_TEXT: usize = 4000;
@@ -50,7 +49,6 @@ pub(super) fn verdict(summary: &Summary, finished: bool) -> Value {
         finished,
         met => summary.met,
         tone => Serde(tone),
-        basis => summary.proof.filter(|_| summary.met).map(basis),
         reason => text::clip(&summary.reason, LONGEST_TEXT),
         answer => text::clip(&summary.answer, LONGEST_TEXT),
     }

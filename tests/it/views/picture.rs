@@ -53,7 +53,7 @@ fn picture_for_the_readme() {
     project.run(&["Draw a sunset over the sea", "--check", "sunset.toml", "--api-url", &server.url()]).exits(0);
     let mut browser = Browser::open(&left_report(&project));
     browser.eval("document.querySelectorAll('.step').forEach((step, index) => step.open = index == 1)");
-    let height = browser.eval("Math.floor(document.querySelector('#s2 .screen').getBoundingClientRect().top)");
+    let height = browser.eval("Math.floor(document.querySelector('#s2 .screen').getBoundingClientRect().top) - 2");
     browser.resize(1100, height.as_u64().unwrap() as u32);
     let png = browser.screenshot();
     assert!(png.len() < 150_000, "{}", png.len());

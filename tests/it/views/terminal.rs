@@ -44,7 +44,7 @@ fn no_color_gives_plain_text_on_a_terminal() {
 fn a_pipe_gets_plain_lines_and_a_summary_of_files_that_exist() {
     let (project, server) = (Project::new(), noisy_model());
     let ran = project.run(&["greet", "--expect", "hello", "--api-url", &server.url()]).exits(0);
-    let ran = ran.says("\nProved\nRests on    your checks\n").says("2 round trips");
+    let ran = ran.says("\nProved\nRests on ").says("passed your checks").says("2 round trips");
     assert!(!ran.stdout.contains(['\x1b', '\r', '\x07']));
     assert_eq!(ran.stdout.matches("│hello").count(), 1, "an unchanged screen is drawn once");
     for label in ["ISO ", "Screenshot ", "Report "] {
