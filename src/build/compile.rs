@@ -23,7 +23,8 @@ const GCC_FLAGS: &str = "-m32 -march=i686 -mno-sse -mno-mmx -ffreestanding -nost
     -Wall -Wextra -Wno-unused-parameter -Wno-error=implicit-function-declaration -Wno-error=int-conversion \
     -Wno-error=incompatible-pointer-types -Wno-error=implicit-int -fno-pic -fno-pie -fno-stack-protector \
     -fcf-protection=none -fno-asynchronous-unwind-tables -fno-omit-frame-pointer -fno-shrink-wrap \
-    -fno-delete-null-pointer-checks -fno-strict-aliasing -fno-diagnostics-show-caret -fmax-errors=20 -pipe -I. -Iruntime -c";
+    -fno-delete-null-pointer-checks -fno-strict-aliasing -fno-diagnostics-show-caret -fmax-errors=20 \
+    -Wframe-larger-than=100000 -pipe -I. -Iruntime -c";
 
 pub(super) struct Object {
     pub(super) unit: String,

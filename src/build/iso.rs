@@ -38,7 +38,7 @@ pub(super) fn make(kernel: &[u8], stage: &Stage, runner: &Runner<'_>) -> Result<
     write_tree(kernel, &stage.workspace, &format!("{INPUT}/isodir"))?;
     let args = [
         &format!("--directory={}", modules.display()),
-        &format!("--install-modules={} normal vbe", loader(kernel)),
+        &format!("--install-modules={} normal vbe halt", loader(kernel)),
         "--fonts=",
         "--locales=",
         "--themes=",

@@ -35,6 +35,7 @@ impl Guest<'_> {
             } else if matches!(step, Step::ExpectNoText(_)) && !has_answered {
                 self.settle(Patience::Glance)?;
             }
+            self.session.got_network_step |= step.uses_network();
             let holds = self.run_step(step)?;
             has_answered = step.is_expectation() || matches!(step, Step::WaitMs(_));
             if step.is_expectation() || holds.is_err() {

@@ -68,6 +68,7 @@ pub(super) struct Session {
     pub(super) takes_input: bool,
     pub(super) got_keys: bool,
     pub(super) got_mouse: bool,
+    pub(super) got_network_step: bool,
 }
 
 pub(super) struct Guest<'a> {

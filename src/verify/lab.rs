@@ -18,6 +18,11 @@ use crate::vm::{self, Image, KernelLayout, Machine, Medium};
 use crate::workspace::{Sources, Workspace};
 use crate::{cancel, diagnose};
 
+/// Our ISO boots or halts at once, so only a starved host comes near this.
+const OWN_BOOT_LIMIT: Duration = Duration::from_secs(180);
+/// The least that another ISO's menu is given to count down.
+const MENU_LIMIT: Duration = Duration::from_secs(20);
+
 pub(crate) struct Trial<'a> {
     /// `Direct` becomes `Iso` when the kernel or the machine needs GRUB.
     pub(crate) boot: Boot,
@@ -97,7 +102,7 @@ impl Lab {
         let boot = if build.needs_grub || !self.machine.boots_directly() { Boot::Iso } else { trial.boot };
         let medium = self.medium(&build, boot)?;
         let built = Instant::now();
-        self.boot(medium, Kernel::Built(build))?;
+        self.boot(medium, Kernel::Built(build), OWN_BOOT_LIMIT)?;
         self.examine(trial.steps, Some(trial.patience), start, built)
     }
 
@@ -118,10 +123,11 @@ impl Lab {
             },
         };
         let built = Instant::now();
-        self.boot(Medium::Iso(iso.clone()), Kernel::Foreign(executable))?;
+        let limit = if has_own_menu { self.timeout().max(MENU_LIMIT) } else { OWN_BOOT_LIMIT };
+        self.boot(Medium::Iso(iso.clone()), Kernel::Foreign(executable), limit)?;
         // A menu may be waiting for a key, which the steps can give.
         if has_own_menu && self.machine.state()?.activity == Activity::Crashed(Crash::NotEntered) {
-            self.boot(Medium::Iso(iso), Kernel::Foreign(None))?;
+            self.boot(Medium::Iso(iso), Kernel::Foreign(None), limit)?;
         }
         self.examine(trial.steps, Some(trial.patience), start, built)
     }
@@ -195,12 +201,11 @@ impl Lab {
         Ok(iso.map_or_else(|| Medium::Direct(segments()), Medium::Iso))
     }
 
-    fn boot(&mut self, medium: Medium, kernel: Kernel) -> Result<()> {
+    fn boot(&mut self, medium: Medium, kernel: Kernel, limit: Duration) -> Result<()> {
         cancel::check()?;
         self.session = None;
         let boot = if matches!(medium, Medium::Iso(_)) { Boot::Iso } else { Boot::Direct };
-        self.machine
-            .boot(&Image { medium, kernel: kernel.executable().map(layout) }, Instant::now() + self.timeout())?;
+        self.machine.boot(&Image { medium, kernel: kernel.executable().map(layout) }, Instant::now() + limit)?;
         let peer = (self.config.nic != Nic::None).then(Peer::default);
         self.session = Some(Session {
             kernel,
@@ -212,6 +217,7 @@ impl Lab {
             takes_input: false,
             got_keys: false,
             got_mouse: false,
+            got_network_step: false,
         });
         Ok(())
     }

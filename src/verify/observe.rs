@@ -106,7 +106,8 @@ impl Guest<'_> {
     fn add_network(&mut self, workspace: &Workspace, observation: &mut Observation) -> Result<()> {
         let Some(peer) = &mut self.session.peer else { return Ok(()) };
         observation.packets = peer.take_lines();
-        if peer.counts() == (0, 0) {
+        // Without bus mastering an e1000 sends nothing at all, which only a step shows to be wrong.
+        if peer.counts() == (0, 0) && !self.session.got_network_step {
             return Ok(());
         }
         workspace.put(STATE, CAPTURE, &peer.pcap()?)?;

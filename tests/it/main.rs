@@ -6,6 +6,7 @@ mod bench;
 mod guards;
 mod machine;
 mod model_server;
+mod project;
 mod server;
 mod support;
 mod tools;

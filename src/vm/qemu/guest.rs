@@ -20,15 +20,15 @@ const BOOT_SECTOR: u32 = 0x7C00;
 const LOADER_MAGICS: [u32; 2] = [0x2BAD_B002, 0x36D7_6289];
 /// How long, in the host's time, a guest runs unexamined. Executing empty memory is so slow that no alarm would come.
 const EXAMINE_EVERY: Duration = Duration::from_millis(100);
-/// The least that a boot is given, however short the user's limit on waiting for the kernel.
-const BOOT_LIMIT: Duration = Duration::from_secs(20);
 
 fn breakpoint(set: bool, address: u32) -> String {
     format!("{}1,{address:x},1", if set { 'Z' } else { 'z' })
 }
 
-fn watchpoint(set: bool, range: &std::ops::Range<u32>) -> String {
-    format!("{}2,{:x},{:x}", if set { 'Z' } else { 'z' }, range.start, range.len())
+/// Watches the guard below the stack, and the start of the code, which a frame too large for the guard runs into.
+fn stack_watchpoints(set: bool, kernel: &KernelLayout) -> Vec<String> {
+    let ranges = kernel.stack_guard.iter().flat_map(|guard| [guard.clone(), kernel.entry..kernel.entry + 64]);
+    ranges.map(|range| format!("{}2,{:x},{:x}", if set { 'Z' } else { 'z' }, range.start, range.len())).collect()
 }
 
 /// A QEMU on its way through the firmware to a first breakpoint. Nobody has to wait for it meanwhile.
@@ -75,7 +75,6 @@ impl Starting {
     pub(super) fn boot_iso(self, kernel: Option<&KernelLayout>, deadline: Instant) -> Result<Guest> {
         let mut guest = self.arrive(BOOT_SECTOR)?;
         let Some(kernel) = kernel else { return Ok(guest) };
-        let deadline = deadline.max(Instant::now() + BOOT_LIMIT);
         guest.channels.gdb(&[breakpoint(true, kernel.entry)])?;
         while Instant::now() < deadline {
             cancel::check()?;
@@ -116,9 +115,7 @@ pub(super) struct Guest {
 impl Guest {
     /// Forgets what the firmware and the loader did, and sets the guards.
     fn enter(&mut self, kernel: &KernelLayout) -> Result<()> {
-        let guards: Vec<_> =
-            kernel.stack_guard.iter().map(|guard| watchpoint(true, guard)).chain([breakpoint(true, 0)]).collect();
-        self.channels.gdb(&guards)?;
+        self.channels.gdb(&[stack_watchpoints(true, kernel), vec![breakpoint(true, 0)]].concat())?;
         self.clock = Clock::start(&mut self.channels)?;
         (self.channels.log, self.channels.output) = (Log::default(), PortOutput::default());
         (self.kernel, self.has_idled) = (Some(kernel.clone()), false);
@@ -189,13 +186,14 @@ impl Guest {
     /// A guard that was tripped by something legitimate is taken away.
     fn guard_hit(&mut self) -> Result<Option<Crash>> {
         let registers = &self.registers;
-        let guard = self.kernel.as_ref().and_then(|kernel| kernel.stack_guard.as_ref());
-        let removal = match guard {
-            Some(guard) if registers.eip != 0 => {
-                if (guard.start..guard.end + 64).contains(&registers.esp) {
+        let removals = match &self.kernel {
+            Some(kernel @ KernelLayout { stack_guard: Some(guard), .. }) if registers.eip != 0 => {
+                let is_our_stack =
+                    registers.esp >= guard.start || (guard.start..kernel.extent.end).contains(&registers.ebp);
+                if is_our_stack && registers.esp < guard.end + 64 {
                     return Ok(Some(Crash::StackOverflow));
                 }
-                watchpoint(false, guard)
+                stack_watchpoints(false, kernel)
             }
             _ => {
                 // With paging, address 0 may hold a real program, or fault properly.
@@ -204,10 +202,10 @@ impl Guest {
                 if registers.eip == 0 && registers.protected_mode() && is_low_memory {
                     return Ok(Some(Crash::NullCall));
                 }
-                breakpoint(false, 0)
+                vec![breakpoint(false, 0)]
             }
         };
-        self.channels.gdb(&[removal])?;
+        self.channels.gdb(&removals)?;
         Ok(None)
     }
 
@@ -216,7 +214,8 @@ impl Guest {
             return Ok(false);
         }
         let code = self.channels.read_memory(self.code_base.wrapping_add(self.registers.eip), 16)?;
-        Ok(code.is_some_and(|code| code == [0; 16]))
+        // Where no memory is, the processor reads zeros and the stub reads nothing.
+        Ok(code.map_or(!self.registers.paging_on(), |code| code == [0; 16]))
     }
 
     pub(super) fn ps2_status(&mut self) -> Result<u8> {

@@ -21,12 +21,13 @@ pub(super) const ALARM_SLOT: u32 = 0x1F;
 
 /// - `icount` gives each instruction 8 ns and skips idle time, so the host's load does not change what a guest does.
 /// - 256 MB of video memory puts the framebuffer at 0xE0000000, as on VirtualBox.
-/// - The watchdog is our alarm clock in guest time. The filter, on a hub with nothing else, is only used for its timer.
+/// - The watchdog is our alarm clock in guest time. The filter, on a hub with nothing else, is only used for its timer,
+///   which runs from the start even while it is off.
 const MACHINE: &str = "-M pc,smm=off,vmport=off -accel tcg,tb-size=32 -m 128 -nodefaults -no-user-config -display none -S \
     -icount shift=3,sleep=off -rtc clock=vm -device VGA,vgamem_mb=256 -action reboot=shutdown,shutdown=pause \
     -watchdog-action pause -mon qmp,mode=control -gdb chardev:gdb -serial chardev:serial \
     -device isa-debugcon,chardev=debug -d int,cpu_reset \
-    -netdev hubport,id=nowhere,hubid=0 -object filter-buffer,id=brake,netdev=nowhere,interval=1,status=off";
+    -netdev hubport,id=nowhere,hubid=0 -object filter-buffer,id=brake,netdev=nowhere,interval=4000000000,status=off";
 
 /// A started QEMU, paused, and our ends of its channels. It has no file or socket that another program could open.
 pub(super) struct Launched {
