@@ -50,7 +50,7 @@ pub(super) fn read(reply: &str, goal: &str) -> Option<Vec<String>> {
         for line in item.lines().map(str::trim).filter(|line| !line.is_empty()) {
             let text: String = ground(line, goal).chars().take(MAX_CHARACTERS).collect();
             let is_echo = words(&text).len() > 1 && lower_words(&text) == lower_words(goal);
-            if is_echo || (line == EXAMPLE_CLAIM && !goal.contains(&text)) {
+            if is_echo || (line.eq_ignore_ascii_case(EXAMPLE_CLAIM) && !goal.contains(&text)) {
                 return None;
             }
             if !texts.contains(&text) && texts.len() < MAX_TEXTS {

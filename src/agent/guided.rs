@@ -81,11 +81,12 @@ impl Agent {
     pub(super) fn guided_opening(&self, keep_claim: bool) -> Result<Vec<Message>> {
         let user = |text: String| Message::User { text };
         let model = |text: String| Message::Assistant { text, reasoning: String::new(), calls: Vec::new() };
+        let example = [prompts::EXAMPLE_CLAIM.to_owned()];
         let mut messages = vec![
             Message::System { text: prompts::GUIDED.trim_end().into() },
             user(prompts::goal(prompts::EXAMPLE_GOAL)),
-            model(claim::as_reply(&[prompts::EXAMPLE_CLAIM.into()])),
-            user(prompts::WRITE.into()),
+            model(claim::as_reply(&example)),
+            user(prompts::write(prompts::WRITE, &example)),
             model(prompts::EXAMPLE_REPLY.trim_end().into()),
             user(self.goal_message()?),
         ];
@@ -106,14 +107,17 @@ impl Agent {
             && goal.checks.iter().all(|check| matches!(check, Step::ExpectText(_)))
             && claim::colors(claim, &goal.text).iter().all(|step| step["expect_styled"]["background"].is_null());
         let last_answer = self.state.last_answer.replace(prompts::MACHINE.trim_end(), "");
-        let is_repair = !kernel.is_empty() && last_answer.contains(prompts::REWRITE);
+        let request = match last_answer.split_once(prompts::REWRITE).filter(|_| !kernel.is_empty()) {
+            Some((failure, _)) => format!("{failure}{}", prompts::REWRITE),
+            None => prompts::WRITE.to_owned(),
+        };
         Ok(prompts::paragraphs([
             self.unseen_machine_facts(so_far, only_prints && self.state.failures < 2),
             &settings,
             &prompts::checks(&goal.checks),
             &if others.is_empty() { String::new() } else { prompts::files(&others) },
             &kernel,
-            if is_repair { &last_answer } else { prompts::WRITE },
+            &prompts::write(&request, claim),
         ]))
     }
 
@@ -142,7 +146,8 @@ impl Agent {
         }
         let facts = self.unseen_machine_facts(self.state.history.messages(), self.state.failures == 0);
         let earlier = results.iter().rev().skip(1).filter(|result| result.failed).map(|result| result.text.as_str());
-        prompts::paragraphs([facts].into_iter().chain(earlier).chain([last.text.as_str(), prompts::REWRITE]))
+        let request = prompts::write(prompts::REWRITE, &self.state.claim);
+        prompts::paragraphs([facts].into_iter().chain(earlier).chain([last.text.as_str(), &request]))
     }
 
     fn shows_graphics(&self) -> bool {

@@ -6,8 +6,9 @@ use crate::{packets, text};
 
 pub(super) const MACHINE: &str = include_str!("../../prompts/machine.md");
 pub(super) const GUIDED: &str = include_str!("../../prompts/guided.md");
-pub(super) const EXAMPLE_GOAL: &str = "display Welcome aboard in cyan on the screen";
-pub(super) const EXAMPLE_CLAIM: &str = "Welcome aboard";
+pub(super) const EXAMPLE_GOAL: &str = "display welcome aboard in cyan on the screen";
+/// In lower case, since small models are only too ready to capitalise.
+pub(super) const EXAMPLE_CLAIM: &str = "welcome aboard";
 pub(super) const EXAMPLE_REPLY: &str = include_str!("../../prompts/guided-example.md");
 
 pub(super) const WRITE: &str = "Write kernel.c in one code block.";
@@ -52,6 +53,12 @@ pub(super) fn settings(config: &Config) -> String {
 
 pub(super) fn goal(goal: &str) -> String {
     format!("Goal: {}", goal.trim())
+}
+
+/// Ends a request for code. A small model copies what it has read last.
+pub(super) fn write(opening: &str, claim: &[String]) -> String {
+    let texts: Vec<_> = claim.iter().map(|text| serde_json::json!(text).to_string()).collect();
+    if texts.is_empty() { opening.to_owned() } else { format!("{opening} It must show {}.", texts.join(", ")) }
 }
 
 pub(crate) fn checks(checks: &[Step]) -> String {
