@@ -1,12 +1,10 @@
 //! The record: everything that happens is an `Event`, and every output is a view of it.
 
-use std::borrow::Cow;
 use std::cell::RefCell;
 use std::rc::Rc;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use crate::llm::{Progress, Usage};
 use crate::secrets;
@@ -110,7 +108,7 @@ impl Events {
     /// A sink that fails keeps the event from no other.
     pub(crate) fn emit(&self, mut event: Event) -> Result<()> {
         let mut value = serde_json::to_value(&event)?;
-        if redact_strings(&mut value) {
+        if secrets::redact_json(&mut value) {
             event = serde_json::from_value(value).context("the API key is a common word; choose a longer one")?;
         }
         let outcomes: Vec<_> = self.0.borrow_mut().iter_mut().map(|sink| sink.record(&event)).collect();
@@ -129,21 +127,5 @@ impl Events {
 impl Sink for Events {
     fn record(&mut self, event: &Event) -> Result<()> {
         self.emit(event.clone())
-    }
-}
-
-/// Returns whether any string held a secret.
-pub(crate) fn redact_strings(value: &mut Value) -> bool {
-    match value {
-        Value::String(text) => match secrets::redact(text) {
-            Cow::Owned(clean) if clean != *text => {
-                *text = clean;
-                true
-            }
-            _ => false,
-        },
-        Value::Array(items) => items.iter_mut().map(redact_strings).filter(|&found| found).count() > 0,
-        Value::Object(fields) => fields.values_mut().map(redact_strings).filter(|&found| found).count() > 0,
-        _ => false,
     }
 }

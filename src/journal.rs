@@ -13,9 +13,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::error::refuse;
-use crate::event::{Event, Sink, redact_strings};
-use crate::text;
+use crate::event::{Event, Sink};
 use crate::workspace::{STATE, Workspace};
+use crate::{secrets, text};
 
 const VERSION: u64 = 1;
 const FILE: &str = "journal.jsonl";
@@ -90,7 +90,7 @@ impl Journal {
 
     fn append(&self, kind: &str, entry: &impl Serialize) -> Result<()> {
         let mut line = json!({ "at": Timestamp::now(), kind: serde_json::to_value(entry)? });
-        redact_strings(&mut line[kind]);
+        secrets::redact_json(&mut line[kind]);
         match &mut *self.target.borrow_mut() {
             Target::Unborn(bytes) => writeln!(bytes, "{line}")?,
             Target::File { file, torn } => {

@@ -1,5 +1,4 @@
 //! maraging-loop: a local model writes an i386 kernel; this program builds, boots and proves it.
-#![allow(dead_code, unused_variables, unused_imports)]
 
 mod agent;
 mod approval;

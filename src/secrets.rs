@@ -89,17 +89,19 @@ pub(crate) fn redact(text: &str) -> Cow<'_, str> {
     mask(text, &KNOWN.read().unwrap_or_else(PoisonError::into_inner))
 }
 
-/// Redacts every string in `value`.
-pub(crate) fn redact_json(value: &mut Value) {
+/// Redacts every string in `value`. Returns whether any held a secret.
+pub(crate) fn redact_json(value: &mut Value) -> bool {
     match value {
-        Value::String(text) => {
-            if let Cow::Owned(redacted) = redact(text) {
-                *text = redacted;
+        Value::String(text) => match redact(text) {
+            Cow::Owned(clean) if clean != *text => {
+                *text = clean;
+                true
             }
-        }
-        Value::Array(items) => items.iter_mut().for_each(redact_json),
-        Value::Object(fields) => fields.values_mut().for_each(redact_json),
-        _ => {}
+            _ => false,
+        },
+        Value::Array(items) => items.iter_mut().map(redact_json).filter(|&found| found).count() > 0,
+        Value::Object(fields) => fields.values_mut().map(redact_json).filter(|&found| found).count() > 0,
+        _ => false,
     }
 }
 

@@ -2,6 +2,9 @@
 
 use std::fmt::Write;
 
+/// Ends the note that `clip` puts in place of the middle.
+pub(crate) const LEFT_OUT: &str = " characters left out …]";
+
 /// Reads a text file however it was saved: UTF-8, UTF-16 or Latin-1, any line ending, BOM or not.
 pub(crate) fn decode(bytes: &[u8]) -> String {
     let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
@@ -32,7 +35,7 @@ pub(crate) fn clip(text: &str, limit: usize) -> String {
     }
     let head: String = text.chars().take(limit / 2).collect();
     let tail: String = text.chars().skip(length - limit / 2).collect();
-    format!("{head}[… {} characters left out …]{tail}", length - limit / 2 * 2)
+    format!("{head}[… {}{LEFT_OUT}{tail}", length - limit / 2 * 2)
 }
 
 /// One printable line of at most `limit` characters.

@@ -29,7 +29,7 @@ const PROGRAM_FOLDERS: [&str; 11] = [
 
 #[rustfmt::skip]
 const DENIED_CALLS: &[libc::c_long] = &[
-    libc::SYS_socket, libc::SYS_connect, libc::SYS_bind, libc::SYS_listen, libc::SYS_accept, libc::SYS_accept4,
+    libc::SYS_socket, libc::SYS_socketpair, libc::SYS_connect, libc::SYS_bind, libc::SYS_listen, libc::SYS_accept, libc::SYS_accept4,
     libc::SYS_ptrace, libc::SYS_process_vm_readv, libc::SYS_process_vm_writev, libc::SYS_pidfd_getfd,
     libc::SYS_mount, libc::SYS_umount2, libc::SYS_pivot_root, libc::SYS_chroot, libc::SYS_move_mount, libc::SYS_fsopen,
     libc::SYS_open_tree, libc::SYS_open_by_handle_at, libc::SYS_unshare, libc::SYS_setns, libc::SYS_setsid, libc::SYS_setpgid,

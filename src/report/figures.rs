@@ -71,7 +71,8 @@ pub(crate) fn advice(observation: &Observation) -> &str {
 /// The lines that a unified diff adds and removes, as in `+12 -3`.
 pub(crate) fn diff_size(diff: &str) -> String {
     let count = |sign| diff_body(diff).filter(|line| line.starts_with(sign)).count();
-    format!("+{} -{}", count('+'), count('-'))
+    let qualifier = if diff.contains(crate::text::LEFT_OUT) { "at least " } else { "" };
+    format!("{qualifier}+{} -{}", count('+'), count('-'))
 }
 
 /// A unified diff without the names of its files.

@@ -1,4 +1,4 @@
-//! A copy of the sources at one moment: what is built is what was hashed.
+//! A copy of the sources at one moment: what is built is what is later compared.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -24,11 +24,6 @@ pub(crate) struct Sources {
 }
 
 impl Sources {
-    pub(crate) fn hash(&self) -> String {
-        let texts = self.texts.iter().flat_map(|(name, text)| [name.as_bytes(), text.as_bytes()]);
-        text::fingerprint(texts.chain(self.assets.iter().flat_map(|(name, bytes)| [name.as_bytes(), bytes])))
-    }
-
     /// The given files from anywhere, with the headers and assets beside them. Also returns their names.
     pub(crate) fn from_files(files: &[PathBuf]) -> Result<(Self, Vec<String>)> {
         let mut sources = Self::default();

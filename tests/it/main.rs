@@ -1,5 +1,4 @@
 //! Tests of the real binary, with real gcc and QEMU. One binary, to keep the build quick.
-#![allow(dead_code)]
 
 mod agent;
 mod bench;
