@@ -6,9 +6,10 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::channels::{Channels, monitor, port_in, port_value, write_memory};
+use super::channels::{Channels, monitor, port_in, port_out, port_value, write_memory};
 use super::clock::Clock;
-use super::launch::{self, PARKING_ENTRY};
+use super::display;
+use super::launch::{self, PARKING_ENTRY, Pace};
 use super::log::{self, Log};
 use crate::cancel;
 use crate::config::Config;
@@ -18,6 +19,10 @@ use crate::vm::{KernelLayout, PortOutput};
 const BOOT_SECTOR: u32 = 0x7C00;
 /// What a Multiboot 1 or 2 loader leaves in EAX.
 const LOADER_MAGICS: [u32; 2] = [0x2BAD_B002, 0x36D7_6289];
+/// A menu without a timeout, as the tutorials have it, would wait for ever.
+const GRUB_MENU: &str = "to boot the selected OS";
+const WRITE_AS_KEYBOARD: u32 = 0xD2;
+const ENTER: u32 = 0x1C;
 /// How long, in the host's time, a guest runs unexamined. Executing empty memory is so slow that no alarm would come.
 const EXAMINE_EVERY: Duration = Duration::from_millis(100);
 
@@ -36,8 +41,8 @@ pub(super) struct Starting(Channels);
 
 impl Starting {
     /// Without an ISO it stops in the placeholder kernel, so it holds no build that could go stale.
-    pub(super) fn new(program: &Path, config: &Config, iso: Option<&Path>) -> Result<Self> {
-        let mut channels = Channels::new(launch::launch(program, config, iso)?)?;
+    pub(super) fn new(program: &Path, config: &Config, iso: Option<&Path>, pace: Pace) -> Result<Self> {
+        let mut channels = Channels::new(launch::launch(program, config, iso, pace)?)?;
         channels.send_gdb(&[breakpoint(true, if iso.is_some() { BOOT_SECTOR } else { PARKING_ENTRY }), "c".into()]);
         Ok(Self(channels))
     }
@@ -76,6 +81,7 @@ impl Starting {
         let mut guest = self.arrive(BOOT_SECTOR)?;
         let Some(kernel) = kernel else { return Ok(guest) };
         guest.channels.gdb(&[breakpoint(true, kernel.entry)])?;
+        let mut has_chosen = false;
         while Instant::now() < deadline {
             cancel::check()?;
             let (status, _) = guest.resume(None, deadline.min(Instant::now() + EXAMINE_EVERY * 3))?;
@@ -92,6 +98,12 @@ impl Starting {
                 guest.channels.gdb(&[breakpoint(true, kernel.entry)])?;
             } else if guest.activity.is_final() {
                 break;
+            } else if !has_chosen
+                && display::text_screen(&mut guest.channels)?.is_some_and(|screen| screen.text().contains(GRUB_MENU))
+            {
+                // Put straight into the controller, so that no release is left for the kernel to trip over.
+                guest.channels.gdb(&[port_out('b', 0x64, WRITE_AS_KEYBOARD), port_out('b', 0x60, ENTER)])?;
+                has_chosen = true;
             }
         }
         guest.activity = Activity::Crashed(Crash::NotEntered);

@@ -19,15 +19,23 @@ const PARKING_BASE: u32 = 0x1_0000;
 pub(super) const NIC_SLOT: u32 = 0x03;
 pub(super) const ALARM_SLOT: u32 = 0x1F;
 
-/// - `icount` gives each instruction 8 ns and skips idle time, so the host's load does not change what a guest does.
 /// - 256 MB of video memory puts the framebuffer at 0xE0000000, as on VirtualBox.
 /// - The watchdog is our alarm clock in guest time. The filter, on a hub with nothing else, is only used for its timer,
 ///   which runs from the start even while it is off.
 const MACHINE: &str = "-M pc,smm=off,vmport=off -accel tcg,tb-size=32 -m 128 -nodefaults -no-user-config -display none -S \
-    -icount shift=3,sleep=off -rtc clock=vm -device VGA,vgamem_mb=256 -action reboot=shutdown,shutdown=pause \
+    -rtc clock=vm -device VGA,vgamem_mb=256 -action reboot=shutdown,shutdown=pause \
     -watchdog-action pause -mon qmp,mode=control -gdb chardev:gdb -serial chardev:serial \
     -device isa-debugcon,chardev=debug -d int,cpu_reset \
     -netdev hubport,id=nowhere,hubid=0 -object filter-buffer,id=brake,netdev=nowhere,interval=4000000000,status=off";
+
+/// The guest time of an instruction, as a power of two nanoseconds. Idle time is skipped, so the host's load does
+/// not change what a guest does.
+#[derive(Clone, Copy)]
+pub(super) enum Pace {
+    Kernel = 3,
+    /// Boot loaders wait by calling the BIOS in a loop, which is emulated ten times slower than a kernel's code.
+    Loader = 5,
+}
 
 /// A started QEMU, paused, and our ends of its channels. It has no file or socket that another program could open.
 pub(super) struct Launched {
@@ -42,7 +50,7 @@ pub(super) struct Launched {
 }
 
 /// Boots `iso`, or without one the placeholder, which a real kernel later replaces in memory.
-pub(super) fn launch(program: &Path, config: &Config, iso: Option<&Path>) -> Result<Launched> {
+pub(super) fn launch(program: &Path, config: &Config, iso: Option<&Path>, pace: Pace) -> Result<Launched> {
     let pair = UnixStream::pair;
     let (qmp, gdb, serial, debug, nic) = (pair()?, pair()?, pair()?, pair()?, pair()?);
     let (log, picture) = (std::io::pipe()?, memory_file(&[])?);
@@ -51,6 +59,7 @@ pub(super) fn launch(program: &Path, config: &Config, iso: Option<&Path>) -> Res
         None => memory_file(&parking_kernel())?,
     };
     let mut args = format!("{MACHINE} -device i6300esb,addr={ALARM_SLOT:#x} -D {}", path_of(&log.1));
+    args += &format!(" -icount shift={},sleep=off", pace as u8);
     for (name, socket) in [("qmp", &qmp.1), ("gdb", &gdb.1), ("serial", &serial.1), ("debug", &debug.1)] {
         args += &format!(" -chardev socket,id={name},fd={}", socket.as_raw_fd());
     }

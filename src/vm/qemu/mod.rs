@@ -22,6 +22,7 @@ use crate::process;
 use crate::screen::TextScreen;
 use channels::Gone;
 use guest::{Guest, Starting};
+use launch::Pace;
 
 const NOT_BOOTED: &str = "no kernel has been booted";
 
@@ -63,14 +64,15 @@ impl Qemu {
     fn start(&mut self, image: &Image, deadline: Instant) -> Result<Guest> {
         match &image.medium {
             Medium::Iso(iso) => {
-                Starting::new(&self.program, &self.config, Some(iso))?.boot_iso(image.kernel.as_ref(), deadline)
+                let pace = if image.kernel.is_some() { Pace::Kernel } else { Pace::Loader };
+                Starting::new(&self.program, &self.config, Some(iso), pace)?.boot_iso(image.kernel.as_ref(), deadline)
             }
             Medium::Direct(segments) => {
                 let kernel = image.kernel.as_ref().context("a direct boot needs a kernel")?;
                 // A spare may have waited for hours, and been killed meanwhile.
                 match self.spare.take().map(|spare| spare.load(segments, kernel)) {
                     Some(Ok(guest)) => Ok(guest),
-                    _ => Starting::new(&self.program, &self.config, None)?.load(segments, kernel),
+                    _ => Starting::new(&self.program, &self.config, None, Pace::Kernel)?.load(segments, kernel),
                 }
             }
         }
@@ -88,7 +90,7 @@ impl Machine for Qemu {
 
     fn warm_up(&mut self) -> Result<()> {
         if self.spare.is_none() {
-            self.spare = Some(Starting::new(&self.program, &self.config, None)?);
+            self.spare = Some(Starting::new(&self.program, &self.config, None, Pace::Kernel)?);
         }
         Ok(())
     }

@@ -25,7 +25,7 @@ fn made_elsewhere(stub: &str, flags: &str) -> Project {
 #[test]
 fn a_kernel_and_an_iso_from_elsewhere_get_source_lines() {
     let project = made_elsewhere(STUB, "-m32 -g");
-    project.write("tree/boot/grub/grub.cfg", "set timeout=1\nmenuentry mine { multiboot /boot/mine.elf }\n");
+    project.write("tree/boot/grub/grub.cfg", "menuentry mine { multiboot /boot/mine.elf }\n");
     std::fs::copy(project.root().join("kernel.elf"), project.root().join("tree/boot/mine.elf")).unwrap();
     let made = Command::new("grub-mkrescue")
         .args(["--fonts=", "--locales=", "--themes=", "-o", "my, os.iso", "tree"])
