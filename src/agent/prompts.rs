@@ -32,7 +32,12 @@ pub(crate) fn system(mode: ToolSet, config: &Config, references: &[String]) -> S
         ToolSet::Classic => include_str!("../../prompts/classic.md"),
         _ => include_str!("../../prompts/system.md"),
     };
-    paragraphs([method, MACHINE, &settings(config), &titled("Working examples to read:", &list(references))])
+    paragraphs([
+        method,
+        MACHINE,
+        &settings(config),
+        &titled("Working examples to read; editing one makes a copy of it your kernel:", &list(references)),
+    ])
 }
 
 /// What the user's settings change about the machine. Empty by default.

@@ -27,7 +27,11 @@ pub(super) struct EditFile {
 impl Tool for EditFile {
     fn run(self, toolbox: &mut Toolbox) -> Result<ToolResult> {
         let name = SourceName::parse(&self.filename)?;
-        let Some(before) = toolbox.workspace.read(name.as_str())? else {
+        let (workspace, file) = (&toolbox.workspace, name.as_str());
+        let present = workspace.read(file)?;
+        // Starting from a reference saves a slow model the minutes that typing it out would take.
+        let copies = present.is_none() && workspace.reference_names()?.iter().any(|reference| reference == file);
+        let Some(before) = (if copies { workspace.read_reference(file)? } else { present }) else {
             refuse!("{} Create it with write_file.", toolbox.no_such_file(name.as_str())?);
         };
         let (old, new) = (self.old.replace("\r\n", "\n"), self.new.replace("\r\n", "\n"));
@@ -36,8 +40,9 @@ impl Tool for EditFile {
             refuse!("`old` and `new` are the same, so nothing changed");
         }
         let after = [&before[..at], &new, &before[at + old.len()..]].concat();
-        toolbox.store(&name, Some(&before), &after)?;
-        Ok(ToolResult::plain(format!("Edited {name} at line {}.", text::line_at(&before, at))))
+        toolbox.store(&name, (!copies).then_some(&before), &after)?;
+        let copied = if copies { "Copied the reference to your sources. " } else { "" };
+        Ok(ToolResult::plain(format!("{copied}Edited {name} at line {}.", text::line_at(&before, at))))
     }
 }
 

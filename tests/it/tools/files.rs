@@ -176,3 +176,13 @@ fn frozen_sources_cannot_be_changed_by_any_tool() {
     assert_eq!(project.read("os/kernel.c"), HELLO);
     assert!(!names_in_os(&project).contains(&"new.c".into()));
 }
+
+#[test]
+fn editing_a_reference_makes_a_copy_of_it_the_kernel() {
+    let project = Project::with_kernel(HELLO);
+    let reference = HELLO.replace("hello", "example one");
+    project.write("os/references/example.c", &reference);
+    let edit = json!({"filename": "example.c", "old": "one", "new": "two"});
+    expect_results(&project, &[], &[("edit_file", edit, "screen:\nexample two")]);
+    assert_eq!([project.read("os/references/example.c"), project.read("os/kernel.c")], [reference.as_str(), HELLO]);
+}
