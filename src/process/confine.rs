@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use anyhow::{Context, Result};
 use landlock::{
@@ -45,6 +46,8 @@ const DENIED_CALLS: &[libc::c_long] = &[
     #[cfg(target_arch = "x86_64")] libc::SYS_kexec_file_load,
 ];
 
+static CALL_FILTER: LazyLock<Option<BpfProgram>> = LazyLock::new(call_filter);
+
 /// What one program may touch and use, besides the system's programs and libraries.
 #[derive(Clone, Debug)]
 pub(crate) struct Confinement {
@@ -58,7 +61,7 @@ pub(crate) struct Confinement {
 /// A confinement in the form that a child can enter between fork and exec.
 pub(super) struct Cage {
     paths: Option<OwnedFd>,
-    filter: Option<BpfProgram>,
+    filter: Option<&'static BpfProgram>,
     limits: [(Resource, Option<u64>); 4],
 }
 
@@ -71,7 +74,7 @@ impl Confinement {
             (Resource::Core, Some(0)),
         ];
         let paths = self.path_rules(program).context("cannot set up Landlock; `--sandbox none` runs without it")?;
-        Ok(Cage { paths, filter: call_filter(), limits })
+        Ok(Cage { paths, filter: CALL_FILTER.as_ref(), limits })
     }
 
     fn path_rules(&self, program: &Path) -> Result<Option<OwnedFd>> {
@@ -96,7 +99,8 @@ impl Confinement {
 /// What `program` needs of the system. Some of these may not exist.
 pub(crate) fn program_folders(program: &Path) -> Vec<PathBuf> {
     let installed = program.canonicalize().unwrap_or_else(|_| program.to_owned());
-    let prefixes = ["/", "/usr", "/usr/local"].map(Path::new).into_iter().chain(installed.ancestors().nth(2));
+    let system = ["/", "/usr", "/usr/local"].map(Path::new);
+    let prefixes = system.into_iter().chain(installed.ancestors().nth(2).filter(|own| !system.contains(own)));
     let programs = prefixes.flat_map(|prefix| PROGRAM_FOLDERS.map(|folder| prefix.join(folder)));
     programs.chain([installed.clone(), "/nix/store".into(), "/etc/ld.so.cache".into()]).collect()
 }
@@ -115,7 +119,7 @@ impl Cage {
                     .as_ref()
                     .is_some_and(|rules| libc::syscall(libc::SYS_landlock_restrict_self, rules.as_raw_fd(), 0) != 0)
         };
-        if failed || self.filter.as_ref().is_some_and(|filter| seccompiler::apply_filter(filter).is_err()) {
+        if failed || self.filter.is_some_and(|filter| seccompiler::apply_filter(filter).is_err()) {
             return Err(io::Error::last_os_error());
         }
         // Freeing memory after a fork is not safe in a program with threads.
@@ -149,7 +153,7 @@ pub(crate) fn unenforced() -> Option<String> {
     const ASK_VERSION: u32 = 1;
     // SAFETY: with a null pointer and this flag, the call only returns the ABI version.
     let abi = unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, std::ptr::null::<u8>(), 0, ASK_VERSION) };
-    gaps(abi, call_filter().is_some())
+    gaps(abi, CALL_FILTER.is_some())
 }
 
 fn gaps(landlock_abi: libc::c_long, has_filter: bool) -> Option<String> {

@@ -137,10 +137,11 @@ fn the_cycle_against_the_bare_commands() {
     ];
     let mut times = works.map(|_| Vec::new());
     for round in 0..ROUNDS {
-        for ((_, work), times) in works.iter().zip(&mut times) {
+        // A step that is prime to the count, and changes each round, keeps any work from always following the same one.
+        for index in (0..works.len()).map(|place| place * [1, 3, 7, 9][round % 4] % works.len()) {
             // The model's thinking: a run's next QEMU starts now, and not during someone else's measurement.
             std::thread::sleep(Duration::from_millis(250));
-            times.push(work(round));
+            times[index].push(works[index].1(round));
         }
     }
     let medians = times.map(|mut times| times.select_nth_unstable(ROUNDS / 2).1.as_secs_f64());
