@@ -1,6 +1,7 @@
 //! Pictures for a model that sees, words for one that does not, and the judge with its control picture.
 
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpStream;
 use std::process::{Child, Command, Stdio};
 
 use serde_json::{Value, json};
@@ -133,16 +134,25 @@ fn a_real_but_poor_judge_proves_no_wrong_picture() {
 
     let talk = Talk::scripted(&Project::with_kernel(&disc), &["--vision-url", &address], [look()]);
     eprintln!("as the describer: {}", talk.told(&["A vision model, which may be wrong, sees: "]).results()[0]);
+}
 
-    // As the main model it takes over a conversation that has just looked, once without the picture and once with it.
+/// SmolVLM cannot call `look`, so a script does that and then hands the program's request on to it.
+#[test]
+#[ignore = "SmolVLM takes about 17 s a picture"]
+fn a_real_main_model_takes_in_the_picture_and_answers() {
+    let address = Port::closed().address();
+    let _real = RealServer::start(address.rsplit(':').next().unwrap());
     let [blind, sighted] = [Props::default(), seeing()].map(|props| {
-        let project = Project::with_kernel(&square);
-        Talk::with(&ModelServer::scripted_with(props, [look()]), &project, &["--tools=lean", "--max-iterations=1"]);
-        let args = ["resume", "--json", "--api-url", &address, "--max-iterations=1", "--max-reply-tokens=256"];
-        let events = project.run(&args).exits(1).events();
-        assert!(events.iter().all(|event| !event["text"].to_string().contains("picture failed")), "{events:#?}");
-        let reply = events.into_iter().find(|event| event["event"] == "replied").unwrap();
-        eprintln!("as the main model: {reply}");
+        let talk = Talk::scripted_with(props, &Project::with_kernel(RED_BOX), &[], [look()]);
+        let mut request = talk.requests[1].clone();
+        (request["stream"], request["max_tokens"]) = (json!(false), json!(32));
+        let (body, mut connection) = (request.to_string(), TcpStream::connect(&address).unwrap());
+        let head = "POST /v1/chat/completions HTTP/1.1\r\nConnection: close\r\nContent-Type: application/json";
+        write!(connection, "{head}\r\nHost: {address}\r\nContent-Length: {}\r\n\r\n{body}", body.len()).unwrap();
+        let response = std::io::read_to_string(connection).unwrap();
+        let reply: Value = serde_json::from_str(response.split_once("\r\n\r\n").unwrap().1).unwrap();
+        eprintln!("{} {}", reply["choices"][0]["message"], reply["usage"]);
+        assert_ne!(reply["choices"][0]["message"]["content"].as_str().expect(&response), "");
         reply["usage"]["prompt_tokens"].as_u64().unwrap()
     });
     assert!(sighted >= blind + 64, "a picture takes at least 64 tokens");
