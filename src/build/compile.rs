@@ -20,7 +20,7 @@ pub(super) const OBJECTS: &str = ".maraging/build/in/objects";
 
 /// Frame pointers make backtraces possible; the `no-error` flags keep gcc 14 as lenient as earlier ones.
 const GCC_FLAGS: &str = "-m32 -march=i686 -mno-sse -mno-mmx -ffreestanding -nostdinc -D_LIBC_LIMITS_H_ -std=gnu17 -g \
-    -Wall -Wextra -Wno-unused-parameter -Wno-error=implicit-function-declaration -Wno-error=int-conversion \
+    -Wall -Wextra -Wno-error=implicit-function-declaration -Wno-error=int-conversion \
     -Wno-error=incompatible-pointer-types -Wno-error=implicit-int -fno-pic -fno-pie -fno-stack-protector \
     -fcf-protection=none -fno-asynchronous-unwind-tables -fno-omit-frame-pointer -fno-shrink-wrap \
     -fno-delete-null-pointer-checks -fno-strict-aliasing -fno-diagnostics-show-caret -fmax-errors=20 \

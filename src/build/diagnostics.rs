@@ -120,8 +120,18 @@ fn tidy(message: &str) -> String {
     text::one_line(&message.replace('`', "'"), MAX_MESSAGE)
 }
 
+/// An interrupt handler and `kernel_main` are given their parameters, so not using one is no mistake.
+fn is_imposed_parameter(diagnostic: &Diagnostic, sources: &Sources) -> bool {
+    let source = diagnostic.file.as_ref().and_then(|file| sources.texts.get(file));
+    let Some((source, line)) = source.zip(diagnostic.line) else { return false };
+    let mut signature = source.lines().take(line as usize).skip((line as usize).saturating_sub(2));
+    diagnostic.message.starts_with("unused parameter")
+        && signature.any(|line| line.contains("interrupt)") || line.contains("kernel_main"))
+}
+
 /// Errors first, each message once, a few of each kind, and each with its source line.
 pub(super) fn condense(mut found: Vec<Diagnostic>, sources: &Sources) -> Vec<Diagnostic> {
+    found.retain(|diagnostic| !is_imposed_parameter(diagnostic, sources));
     found.sort_by_key(|diagnostic| diagnostic.severity);
     let mut kept: Vec<(Diagnostic, Vec<u32>)> = Vec::new();
     let mut left_out = [0, 0];

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::{Invocation, find_file, terminal};
-use crate::config::Sandbox;
+use crate::config::{Backend, Sandbox};
 use crate::error::{Exit, refusal};
 use crate::process;
 use crate::verify::{Boot, ForeignImage, Lab, Patience, Selection, Step, Trial};
@@ -41,7 +41,7 @@ pub(super) fn run(args: Args, invocation: &Invocation) -> Result<Exit> {
         super::complain("warning", &gaps);
     }
     let mut lab = Lab::new(workspace, config)?;
-    if lab.machine_name() != "QEMU" {
+    if config.backend == Backend::Auto {
         super::complain("note", &format!("booting in {}", lab.machine_name()));
     }
     choose_sources(&mut lab, &workspace.root().join("os"), &args.files.iter().map(find).collect::<Vec<_>>())?;

@@ -95,6 +95,15 @@ fn warnings_come_once_with_their_lines_also_from_the_cache() {
 }
 
 #[test]
+fn an_unused_parameter_is_a_warning_unless_the_machine_imposes_it() {
+    let source =
+        "void f(int mine) {}\n__attribute__((interrupt))\nvoid g(void *frame) {}\nvoid kernel_main(int magic) {}";
+    let diagnostics = observe(&Project::with_kernel(source), &[])["diagnostics"].take();
+    assert_eq!(diagnostics.as_array().unwrap().len(), 1, "{diagnostics}");
+    assert_eq!(diagnostics[0]["message"], "unused parameter 'mine'");
+}
+
+#[test]
 fn the_usual_link_errors_get_advice() {
     let cases = [
         ("void kmain(void) {}", "void kernel_main(void)"),
