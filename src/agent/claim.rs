@@ -66,7 +66,7 @@ pub(super) fn is_quoted_from(texts: &[String], goal: &str) -> bool {
 }
 
 fn ground(text: &str, goal: &str) -> String {
-    let Some(span) = nearest_phrase(text, goal) else { return text.to_owned() };
+    let Some(span) = respaced_phrase(text, goal).or_else(|| nearest_phrase(text, goal)) else { return text.to_owned() };
     let rest = format!("{} {}", &goal[..span.start], &goal[span.end..]);
     let about_case = ["case", "uppercase", "lowercase", "capital", "capitals", "capitalized", "capitalised", "caps"];
     if lower_words(&rest).iter().any(|word| about_case.contains(&word.as_str())) && !goal.contains(text) {
@@ -83,6 +83,17 @@ fn ground(text: &str, goal: &str) -> String {
     let after = after.strip_prefix("...").unwrap_or(after).trim_start_matches(is_mark);
     let phrase = &goal[start..goal.len() - after.len()];
     if text.contains(phrase) && goal.contains(text) { text } else { phrase }.to_owned()
+}
+
+/// The stretch of the goal that has the text's letters, but divides them into other words.
+/// Numbers are left alone: `1 2` is not `12`.
+fn respaced_phrase(text: &str, goal: &str) -> Option<Range<usize>> {
+    let (wanted, known, places) = (lower_words(text), lower_words(goal), words(goal));
+    let letters = Some(wanted.concat()).filter(|letters| letters.contains(char::is_alphabetic))?;
+    let lengths = wanted.len().saturating_sub(MAX_SKIPPED).max(1)..=wanted.len() + MAX_SKIPPED;
+    let mut stretches = lengths.flat_map(|length| known.windows(length).enumerate());
+    let (start, found) = stretches.find(|(_, stretch)| stretch.concat() == letters && **stretch != wanted)?;
+    Some(places[start].start..places[start + found.len() - 1].end)
 }
 
 /// The shortest stretch of the goal that holds most of the text's words in order, if that is half of them or more.
@@ -150,6 +161,8 @@ mod tests {
             ("print Hi, you! twice", "hi you", "Hi, you!"),
             ("show \"two words.\" in red", "Two", "two words."),
             ("show 'it's late' now", "It's", "it's late"),
+            ("write NimbusOS v3.0 here", "nimbus os v3.0", "NimbusOS v3.0"),
+            ("say good night now", "Goodnight", "good night"),
             ("Print the word print", "print", "print"),
             ("show the prompt (y/n)", "(y/n)", "(y/n)"),
             ("print ada in upper case", "ADA", "ADA"),

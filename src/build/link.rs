@@ -17,8 +17,13 @@ const MAX_CACHED_FILES: usize = 128;
 /// What stubs in tutorials call their entry point.
 const ENTRY_NAMES: [&str; 3] = ["_start", "start", "loader"];
 
-/// The kernel, whether it needs GRUB, and all diagnostics. Without a kernel, one of those is an error.
-pub(super) fn link(compiler: &Compiler<'_>, units: &Units) -> Result<(Option<(Executable, bool)>, Vec<Diagnostic>)> {
+pub(super) struct Linked {
+    pub(super) executable: Executable,
+    pub(super) needs_grub: bool,
+}
+
+/// The kernel and all diagnostics. Without a kernel, one of those is an error.
+pub(super) fn link(compiler: &Compiler<'_>, units: &Units) -> Result<(Option<Linked>, Vec<Diagnostic>)> {
     let mut gathered = Gathered::default();
     let linked = match gathered.gather(compiler, units)? {
         Ok(entry) => run_linker(compiler, units, &gathered.linked, &entry)?,
@@ -37,7 +42,7 @@ pub(super) fn link(compiler: &Compiler<'_>, units: &Units) -> Result<(Option<(Ex
             }));
             let has_stub = ["boot.s", "header.s"].iter().all(|name| gathered.has(&format!("{RUNTIME_FOLDER}{name}")));
             let needs_grub = !has_stub || units.linker_script.is_some() || reads_multiboot_info(&executable);
-            (Some((executable, needs_grub)), found)
+            (Some(Linked { executable, needs_grub }), found)
         }
         Err(errors) => (None, errors.into_iter().chain(found).collect()),
     })

@@ -16,13 +16,13 @@ use anyhow::Result;
 
 use crate::config::Config;
 use crate::symbols::Executable;
-use crate::workspace::{Sources, Workspace};
+use crate::workspace::{Selection, Sources, Workspace};
 use runner::Runner;
 use stage::Stage;
 use toolchain::Toolchain;
 
 pub(crate) use diagnostics::{Diagnostic, Severity};
-pub(crate) use units::{Selection, defines_kernel_main};
+pub(crate) use units::defines_kernel_main;
 
 /// A kernel that linked and can be booted. It keeps its sources, so a stale one cannot pass for a new one.
 pub(crate) struct Build {
@@ -64,7 +64,9 @@ impl Builder {
         let (linked, found) = link::link(&compiler, &units)?;
         let found = diagnostics::condense(found, &sources);
         Ok(match linked {
-            Some((executable, needs_grub)) => Ok(Build { executable, sources, warnings: found, needs_grub }),
+            Some(link::Linked { executable, needs_grub }) => {
+                Ok(Build { executable, sources, warnings: found, needs_grub })
+            }
             None => Err(found),
         })
     }

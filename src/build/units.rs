@@ -3,19 +3,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 
-use crate::workspace::Sources;
-
-/// Which sources make the kernel. Other files are added when it needs a name that they define.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) enum Selection {
-    /// `kernel.c`, or the one file that defines `kernel_main`.
-    #[default]
-    Auto,
-    /// This file, if it still defines `kernel_main`; else as `Auto`.
-    Main(String),
-    /// These files.
-    Files(Vec<String>),
-}
+use crate::workspace::{Selection, Sources};
 
 pub(super) struct Units {
     /// Always linked.

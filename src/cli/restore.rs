@@ -6,7 +6,7 @@ use serde_json::json;
 use super::{Invocation, complain, say};
 use crate::error::Exit;
 use crate::text;
-use crate::workspace::checkpoints::{Author, Checkpoint, Checkpoints, Roots};
+use crate::workspace::checkpoints::{Author, Checkpoint, Checkpoints};
 
 /// What stands in a checkpoint's `run` when this command saved it.
 const NO_RUN: &str = "restore";
@@ -63,7 +63,7 @@ fn restore(number: u32, invocation: &Invocation) -> Result<()> {
     let mut checkpoints = Checkpoints::open(&invocation.workspace)?;
     let checkpoint = checkpoints.get(number)?;
     let changes = checkpoints.changes(&checkpoint, Author::User)?;
-    let roots = checkpoints.last().map_or(Roots::Auto, |last| last.roots.clone());
+    let roots = checkpoints.last().map(|last| last.roots.clone()).unwrap_or_default();
     let previous = checkpoints.save(NO_RUN, roots)?;
     for change in &changes {
         checkpoints.apply(change, Author::User)?;

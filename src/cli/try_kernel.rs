@@ -1,6 +1,6 @@
 //! The `try` command: build, boot and explain, without a model.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
 
@@ -9,7 +9,8 @@ use crate::config::{Backend, Sandbox};
 use crate::error::{Exit, refusal};
 use crate::process;
 use crate::verify::{Boot, ForeignImage, Lab, Patience, Selection, Step, Trial};
-use crate::workspace::Sources;
+use crate::workspace::checkpoints::Checkpoints;
+use crate::workspace::{Sources, Workspace};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -44,7 +45,7 @@ pub(super) fn run(args: Args, invocation: &Invocation) -> Result<Exit> {
     if config.backend == Backend::Auto {
         super::complain("note", &format!("booting in {}", lab.machine_name()));
     }
-    choose_sources(&mut lab, &workspace.root().join("os"), &args.files.iter().map(find).collect::<Vec<_>>())?;
+    choose_sources(&mut lab, workspace, &args.files.iter().map(find).collect::<Vec<_>>())?;
     let trial = Trial { boot: args.boot, steps: &steps, patience: Patience::Thorough };
     let observation = match image {
         Some(image) => lab.run_image(image, &trial)?,
@@ -60,10 +61,16 @@ pub(super) fn run(args: Args, invocation: &Invocation) -> Result<Exit> {
 }
 
 /// Files of `os/` are built with its stub and linker script; files from elsewhere stand alone.
-fn choose_sources(lab: &mut Lab, os: &Path, files: &[PathBuf]) -> Result<()> {
+fn choose_sources(lab: &mut Lab, workspace: &Workspace, files: &[PathBuf]) -> Result<()> {
     if files.is_empty() {
+        // Straight after a run, the kernel is the one that the run chose.
+        let checkpoints = Checkpoints::open(workspace)?;
+        if let Some(last) = checkpoints.last().filter(|_| checkpoints.is_up_to_date().unwrap_or(false)) {
+            lab.select(last.roots.clone());
+        }
         return Ok(());
     }
+    let os = workspace.root().join("os");
     let (sources, names) = Sources::from_files(files)?;
     let is_in_os = |(file, name): (&PathBuf, &String)| file.canonicalize().is_ok_and(|file| file == os.join(name));
     if !files.iter().zip(&names).all(is_in_os) {

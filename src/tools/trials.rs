@@ -7,7 +7,7 @@ use super::{ToolResult, Toolbox};
 use crate::event::Event;
 use crate::verify::observation::{Diagnostic, Severity};
 use crate::verify::{Boot, Observation, Patience, Selection, Step, Trial};
-use crate::workspace::checkpoints::{Checkpoint, Roots};
+use crate::workspace::checkpoints::Checkpoint;
 
 impl Toolbox {
     /// Builds, and boots afresh.
@@ -75,12 +75,7 @@ impl Toolbox {
     }
 
     pub(super) fn save_checkpoint(&mut self) -> Result<u32> {
-        let roots = match self.selection.clone() {
-            Selection::Auto => Roots::Auto,
-            Selection::Main(file) => Roots::Main(file),
-            Selection::Files(files) => Roots::Files(files),
-        };
-        self.checkpoints.save(&self.task.run, roots)
+        self.checkpoints.save(&self.task.run, self.selection.clone())
     }
 
     pub(super) fn select(&mut self, selection: Selection) {
@@ -92,8 +87,8 @@ impl Toolbox {
     pub(super) fn select_as(&mut self, checkpoint: &Checkpoint) -> Result<()> {
         let names = self.workspace.source_names()?;
         self.select(match checkpoint.roots.clone() {
-            Roots::Main(file) if names.contains(&file) => Selection::Main(file),
-            Roots::Files(files) if files.iter().all(|file| names.contains(file)) => Selection::Files(files),
+            Selection::Main(file) if names.contains(&file) => Selection::Main(file),
+            Selection::Files(files) if files.iter().all(|file| names.contains(file)) => Selection::Files(files),
             _ => Selection::Auto,
         });
         Ok(())

@@ -11,7 +11,7 @@ mod observe;
 pub(crate) mod steps;
 mod watch;
 
-pub(crate) use crate::build::Selection;
+pub(crate) use crate::workspace::Selection;
 pub(crate) use foreign::ForeignImage;
 pub(crate) use lab::{Lab, Trial};
 pub(crate) use observation::{Boot, Observation, Outcome};

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::{MAX_SOURCE_BYTES, SourceName, Workspace, name};
+use super::{MAX_SOURCE_BYTES, Selection, SourceName, Workspace, name};
 use crate::error::{Refusal, refusal, refuse};
 use crate::text;
 
@@ -13,16 +13,6 @@ const FOLDER: &str = ".maraging/checkpoints";
 const CONTENTS: &str = ".maraging/checkpoints/contents";
 const FORMAT_VERSION: u32 = 1;
 const MAX_LIST_BYTES: usize = 1 << 20;
-
-/// The files that the build started from.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum Roots {
-    #[default]
-    Auto,
-    Main(String),
-    Files(Vec<String>),
-}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Checkpoint {
@@ -32,7 +22,8 @@ pub(crate) struct Checkpoint {
     pub(crate) time: jiff::Timestamp,
     /// It built, and ran without a crash.
     pub(crate) worked: bool,
-    pub(crate) roots: Roots,
+    /// The files that the build started from.
+    pub(crate) roots: Selection,
     /// Each source's name and fingerprint.
     pub(crate) files: BTreeMap<String, String>,
 }
@@ -98,7 +89,7 @@ impl Checkpoints {
     }
 
     /// Returns the number of a checkpoint of the present sources: the last one, if nothing has changed.
-    pub(crate) fn save(&mut self, run: &str, roots: Roots) -> Result<u32> {
+    pub(crate) fn save(&mut self, run: &str, roots: Selection) -> Result<u32> {
         let sources = self.present_sources()?;
         let files = fingerprints(&sources);
         if let Some(last) = self.last.as_ref().filter(|last| last.files == files && last.roots == roots) {
@@ -206,7 +197,7 @@ mod tests {
         let (_folder, workspace) = workspace();
         let numbers = ["a", "a", "b", "a"].map(|content| {
             workspace.put("os", "kernel.c", content.as_bytes()).unwrap();
-            Checkpoints::open(&workspace).unwrap().save("run", Roots::Auto).unwrap()
+            Checkpoints::open(&workspace).unwrap().save("run", Selection::Auto).unwrap()
         });
         assert_eq!(numbers, [1, 1, 2, 3]);
         assert_eq!(workspace.names(CONTENTS).unwrap().len(), 2);
@@ -217,7 +208,7 @@ mod tests {
         let (_folder, workspace) = workspace();
         let mut checkpoints = Checkpoints::open(&workspace).unwrap();
         workspace.put("os", "linker.ld", b"old").unwrap();
-        checkpoints.save("run", Roots::Auto).unwrap();
+        checkpoints.save("run", Selection::Auto).unwrap();
         workspace.put("os", "linker.ld", b"new").unwrap();
         workspace.put("os", "users.c", b"mine").unwrap();
         workspace.write(&SourceName::parse("models.c").unwrap(), "x").unwrap();
@@ -230,7 +221,7 @@ mod tests {
         let (_folder, workspace) = workspace();
         let mut checkpoints = Checkpoints::open(&workspace).unwrap();
         workspace.put("os", "kernel.c", b"a").unwrap();
-        checkpoints.save("run", Roots::Auto).unwrap();
+        checkpoints.save("run", Selection::Auto).unwrap();
         let list = String::from_utf8(workspace.get(FOLDER, "1.json", 1000).unwrap().unwrap()).unwrap();
         workspace.put(CONTENTS, &text::fingerprint(["a"]), b"b").unwrap();
         workspace.put(FOLDER, "2.json", br#"{"version": 2}"#).unwrap();

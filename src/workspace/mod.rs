@@ -17,7 +17,7 @@ use crate::error::{refusal, refuse};
 use crate::text;
 
 pub(crate) use name::SourceName;
-pub(crate) use sources::Sources;
+pub(crate) use sources::{Selection, Sources};
 
 /// The largest hobby kernels in one file, fonts included, are a tenth of this.
 pub(crate) const MAX_SOURCE_BYTES: usize = 2 << 20;

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use serde::{Deserialize, Serialize};
 
 use super::{MAX_SOURCE_BYTES, MAX_SOURCE_FILES, Workspace, name};
 use crate::error::{Refusal, refuse};
@@ -12,6 +13,19 @@ use crate::text;
 const SOURCE_ENDINGS: [&str; 7] = [".c", ".h", ".s", ".S", ".asm", ".inc", ".ld"];
 /// A font or a picture that a source embeds.
 const MAX_ASSET_BYTES: usize = 16 << 20;
+
+/// Which sources make the kernel. Other files are added when it needs a name that they define.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Selection {
+    /// `kernel.c`, or the one file that defines `kernel_main`.
+    #[default]
+    Auto,
+    /// This file, if it still defines `kernel_main`; else as `Auto`.
+    Main(String),
+    /// These files.
+    Files(Vec<String>),
+}
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Sources {

@@ -3,6 +3,7 @@
 mod agent;
 mod bench;
 mod guards;
+mod llama_server;
 mod machine;
 mod model_server;
 mod project;

@@ -1,52 +1,14 @@
 //! A real llama-server with SmolLM2-360M-Instruct.
 
-use std::process::{Child, Command, Stdio};
-
 use super::running::Running;
 use super::*;
-use crate::support::repository;
+use crate::llama_server::LlamaServer;
 
-pub struct LlamaServer {
-    child: Child,
-    port: u16,
-}
-
-impl LlamaServer {
-    pub fn start(args: &[&str]) -> Self {
-        let free = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
-        Self::on(free, args)
-    }
-
-    /// Returns once it listens. The program itself waits while the model loads.
-    fn on(port: u16, args: &[&str]) -> Self {
-        let mut serve = Command::new(repository().join("scripts/serve"));
-        serve.args(["--model", "SmolLM2-360M-Instruct", "--port", &port.to_string()]).args(args);
-        // Its threads spin while they wait for each other, which is ruinous beside other tests.
-        serve.env("LLAMA_ARG_THREADS", "1");
-        let mut server = Self { child: serve.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap(), port };
-        // There is no deadline, as the first use fetches the model.
-        while std::net::TcpStream::connect(server.url()).is_err() {
-            assert!(server.child.try_wait().unwrap().is_none(), "{serve:?} failed; run it to see why");
-            std::thread::sleep(std::time::Duration::from_millis(50));
-        }
-        server
-    }
-
-    pub fn url(&self) -> String {
-        format!("127.0.0.1:{}", self.port)
-    }
-}
-
-impl Drop for LlamaServer {
-    fn drop(&mut self) {
-        let _ = self.child.kill();
-        let _ = self.child.wait();
-    }
-}
+const MODEL: &str = "SmolLM2-360M-Instruct";
 
 #[test]
 fn a_real_model_prints_hello() {
-    let (project, server) = (Project::new(), LlamaServer::start(&["--ctx", "2048"]));
+    let (project, server) = (Project::new(), LlamaServer::start(MODEL, &["--ctx", "2048"]));
     let ran = project.run(&[GOAL, "--json", "--max-iterations", "8", "--api-url", &server.url()]).exits(0);
     assert_eq!(summary(&ran)["proof"], "claims");
     assert_holds(project.observe(&["--iso", "os/os.iso"])["screen"]["text"].as_str().unwrap(), "hello");
@@ -62,7 +24,7 @@ fn real_tool_calls_reuse_the_prompt_cache_and_survive_a_restart() {
     let goal = "use the calculator to multiply each number from 1 to 25 by 80";
     run(&project, &ModelServer::scripted(sums), &[goal, "--max-iterations", "4"]).exits(1);
 
-    let server = LlamaServer::start(&["--tool-template"]);
+    let server = LlamaServer::start(MODEL, &["--tool-template"]);
     let mut running = Running::start(&project, &server.url(), &["resume", "--max-iterations", "13"]);
     let mut previous = running.wait_for("replied")["usage"]["prompt_tokens"].as_f64().unwrap();
     for turn in 1..=10 {
@@ -74,7 +36,7 @@ fn real_tool_calls_reuse_the_prompt_cache_and_survive_a_restart() {
     }
     let port = server.port;
     drop(server);
-    let _restarted = LlamaServer::on(port, &["--tool-template"]);
+    let _restarted = LlamaServer::on(port, MODEL, &["--tool-template"]);
     let cached = [(); 2].map(|()| running.wait_for("replied")["usage"]["cached_tokens"].as_u64().unwrap());
     assert!(cached.contains(&0), "the new server has an empty cache: {cached:?}");
     let (code, last) = running.end();

@@ -117,7 +117,11 @@ fn a_timer_game_passes_50_times_in_50_on_a_busy_host() {
     let (game, done) = (project(GAME), AtomicBool::new(false));
     std::thread::scope(|scope| {
         for _ in 0..std::thread::available_parallelism().unwrap().get() {
-            scope.spawn(|| while !done.load(Ordering::Relaxed) {});
+            scope.spawn(|| {
+                while !done.load(Ordering::Relaxed) {
+                    std::hint::spin_loop()
+                }
+            });
         }
         let played = scope.spawn(|| (0..50).for_each(|_| play(&game))).join();
         done.store(true, Ordering::Relaxed);

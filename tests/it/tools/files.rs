@@ -185,4 +185,5 @@ fn editing_a_reference_makes_a_copy_of_it_the_kernel() {
     let edit = json!({"filename": "example.c", "old": "one", "new": "two"});
     expect_results(&project, &[], &[("edit_file", edit, "screen:\nexample two")]);
     assert_eq!([project.read("os/references/example.c"), project.read("os/kernel.c")], [reference.as_str(), HELLO]);
+    assert_eq!(project.observe(&[])["screen"]["text"], "example two");
 }

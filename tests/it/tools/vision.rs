@@ -1,14 +1,14 @@
 //! Pictures for a model that sees, words for one that does not, and the judge with its control picture.
 
-use std::io::{BufRead, BufReader, Write};
+use std::io::Write;
 use std::net::TcpStream;
-use std::process::{Child, Command, Stdio};
 
 use serde_json::{Value, json};
 
 use super::{RED_BOX, Talk, assert_holds, finish, pictures_in, write};
-use crate::model_server::{Answer, ModelServer, Port, Props};
-use crate::support::{HELLO, Project, repository};
+use crate::llama_server::LlamaServer;
+use crate::model_server::{Answer, ModelServer, Props};
+use crate::support::{HELLO, Project};
 
 const MEASURED: &str = "red #ff0000 box, 40x30 at 100,50";
 
@@ -83,35 +83,13 @@ fn a_judge_that_fails_does_not_end_the_run() {
         .proved_by(Some("boots"));
 }
 
-/// llama-server with SmolVLM.
-struct RealServer {
-    process: Child,
-}
-
-impl RealServer {
-    fn start(port: &str) -> Self {
-        let mut command = Command::new(repository().join("scripts/serve"));
-        command.args(["--model", "SmolVLM-256M-Instruct", "--port", port]);
-        let process = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
-        let mut server = Self { process };
-        let mut log = BufReader::new(server.process.stderr.take().unwrap()).lines().map_while(Result::ok);
-        assert!(log.any(|line| line.contains("listening on")), "the server ended before it listened");
-        std::thread::spawn(move || log.count());
-        server
-    }
-}
-
-impl Drop for RealServer {
-    fn drop(&mut self) {
-        self.process.kill().and_then(|()| self.process.wait()).unwrap();
-    }
-}
+const REAL_MODEL: &str = "SmolVLM-256M-Instruct";
 
 #[test]
 #[ignore = "SmolVLM takes about 17 s a picture"]
 fn a_real_but_poor_judge_proves_no_wrong_picture() {
-    let address = Port::closed().address();
-    let _real = RealServer::start(address.rsplit(':').next().unwrap());
+    let real = LlamaServer::start(REAL_MODEL, &[]);
+    let address = real.url();
     let drawing = |body: &str| format!("#include \"gfx.h\"\nvoid kernel_main(void) {{ gfx_mode(320, 200); {body} }}");
     let square = drawing("gfx_rect(110, 50, 100, 100, 0xff0000);");
     let blue = drawing("gfx_rect(0, 0, 320, 200, 0x0000ff);");
@@ -140,8 +118,8 @@ fn a_real_but_poor_judge_proves_no_wrong_picture() {
 #[test]
 #[ignore = "SmolVLM takes about 17 s a picture"]
 fn a_real_main_model_takes_in_the_picture_and_answers() {
-    let address = Port::closed().address();
-    let _real = RealServer::start(address.rsplit(':').next().unwrap());
+    let real = LlamaServer::start(REAL_MODEL, &[]);
+    let address = real.url();
     let [blind, sighted] = [Props::default(), seeing()].map(|props| {
         let talk = Talk::scripted_with(props, &Project::with_kernel(RED_BOX), &[], [look()]);
         let mut request = talk.requests[1].clone();
