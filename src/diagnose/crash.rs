@@ -49,6 +49,11 @@ fn triple_fault(evidence: &Evidence<'_>) -> Finding {
     };
     let registers = &origin.registers;
     let finding = match origin.kind {
+        _ if tried_long_mode(registers) => Finding {
+            frames: evidence.frames(registers.eip, registers),
+            diagnosis: "This is a 64-bit-only image: it crashed as it switched to long mode, which this 32-bit PC lacks. Use its 32-bit build.".into(),
+            ..Finding::default()
+        },
         TrapKind::Exception => {
             let mut finding = exception(evidence, first);
             // When the fault itself is in the tables or the stack, saying so twice adds nothing.
@@ -64,6 +69,13 @@ fn triple_fault(evidence: &Evidence<'_>) -> Finding {
         TrapKind::Irq | TrapKind::Software => undeliverable(evidence, origin, first),
     };
     Finding { exception: Some((first.vector, first.error_code)), ..finding }
+}
+
+/// Long mode is entered by a write to the EFER register, whose number stays in ECX, and then by paging with PAE.
+fn tried_long_mode(registers: &Registers) -> bool {
+    const EFER: u32 = 0xC000_0080;
+    const PAE: u32 = 1 << 5;
+    registers.ecx == EFER && registers.cr4 & PAE != 0 && registers.paging_on()
 }
 
 /// A hypervisor that logs no exceptions still shows the instruction, and two kinds can raise only one thing.

@@ -113,3 +113,9 @@ fn memtest_and_ipxe_boot_and_their_text_is_read() {
         passes(&Project::new(), &[&format!("expect_text = '{wanted}'"), "wait_ms = 1"], &["--iso", &packaged(path)]);
     }
 }
+
+#[test]
+fn an_iso_that_switches_to_long_mode_is_named_as_64_bit_only() {
+    let iso = packaged("memtest86+/usr/lib/memtest86+/memtest86+x64.iso");
+    Project::new().run(&["try", "--iso", &iso]).exits(1).says("64-bit-only");
+}
