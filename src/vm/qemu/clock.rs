@@ -61,7 +61,8 @@ impl Clock {
     }
 
     /// Programs the 6300ESB, whose two stages add up, to pause the guest after `span`.
-    pub(super) fn set_alarm(&self, channels: &mut Channels, span: Duration) -> Result<()> {
+    /// With `crawl`, that span takes many times as long for the host.
+    pub(super) fn set_alarm(&self, channels: &mut Channels, span: Duration, crawl: bool) -> Result<()> {
         const CONFIGURATION: u32 = 0x60;
         const FAST_CLOCK_NO_INTERRUPT: u32 = 7;
         const CONTROL: u32 = 0x68;
@@ -80,20 +81,14 @@ impl Clock {
         }
         packets.push(VIRTUAL.into());
         packets.extend(configure(CONTROL, 'b', ENABLE));
-        packets.extend(brake_after(2 * u64::from(count) * ALARM_TICK_NANOS as u64 / 1000));
+        packets.extend(brake_after(if crawl { 0 } else { 2 * u64::from(count) * ALARM_TICK_NANOS as u64 / 1000 }));
         with_pci(channels, &packets).map(drop)
     }
 }
 
-/// While a pause is on its way, an idle guest's clock skips to the next timer, which may be 55 ms off.
-/// So from the alarm on, a timer that the guest cannot see ticks quickly, and the skip is short.
+/// The guest runs on while a pause is on its way, and an idle one skips to its next timer, which may be 55 ms off.
+/// So a timer that the guest cannot see ticks every microsecond, which slows its clock to a crawl.
 fn brake_after(microseconds: u64) -> [String; 4] {
-    const TICK_MICROSECONDS: u64 = 20;
-    let settings = [
-        "status off".into(),
-        format!("interval {}", microseconds + TICK_MICROSECONDS),
-        "status on".into(),
-        format!("interval {TICK_MICROSECONDS}"),
-    ];
+    let settings = ["status off", &format!("interval {}", microseconds + 1), "status on", "interval 1"];
     settings.map(|setting| monitor(&format!("qom-set /objects/brake {setting}")))
 }

@@ -151,7 +151,7 @@ impl Guest {
 
     /// Runs until the alarm or the next examination. Returns whether `input`, a QMP command, arrived while the guest ran.
     pub(super) fn run_once(&mut self, span: Duration, input: Option<&Value>) -> Result<bool> {
-        self.clock.set_alarm(&mut self.channels, span)?;
+        self.clock.set_alarm(&mut self.channels, span, input.is_some())?;
         let (status, delivered) = self.resume(input, Instant::now() + EXAMINE_EVERY)?;
         let crash = match status.as_str() {
             "debug" => self.guard_hit()?,

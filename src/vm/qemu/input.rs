@@ -13,6 +13,8 @@ use crate::vm::state::Activity;
 
 /// Guest time after each event, so that a main loop sees a key before its release replaces it.
 const GAP: Duration = Duration::from_millis(2);
+/// Guest time in which an event must arrive, and so the cost of one that is late.
+const WINDOW: Duration = Duration::from_micros(50);
 /// A guest that leaves a byte unread for this long is not listening.
 const READ_LIMIT: Duration = Duration::from_secs(2);
 /// A guest that idles between events is given this long to get back to idle.
@@ -72,7 +74,7 @@ impl Guest {
         let command = json!({ "execute": "input-send-event", "arguments": { "events": events } });
         for attempt in 0..1000 {
             cancel::check()?;
-            if self.is_deaf() || self.run_once(GAP * (1 + attempt / 16), Some(&command))? {
+            if self.is_deaf() || self.run_once(WINDOW * (1 + attempt / 4), Some(&command))? {
                 return Ok(());
             }
         }
@@ -89,7 +91,7 @@ impl Guest {
         loop {
             let (waited, unread) = (self.clock.now() - start, self.ps2_status()? & BYTE_WAITING != 0);
             let working = self.has_idled && self.activity == Activity::Running && waited < WORK_LIMIT;
-            if !unread && !working && (self.activity == Activity::Idle || waited >= GAP) {
+            if !unread && !working && waited >= GAP {
                 return Ok(true);
             }
             if self.is_deaf() || waited >= READ_LIMIT || Instant::now() >= deadline {
