@@ -1,6 +1,5 @@
 //! The `seccomp` sandbox: Landlock for paths, a system call filter, and resource limits.
 
-use std::collections::BTreeMap;
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
@@ -10,8 +9,8 @@ use anyhow::{Context, Result};
 use landlock::{
     ABI, Access, AccessFs, Ruleset, RulesetAttr, RulesetCreatedAttr, Scope, make_bitflags, path_beneath_rules,
 };
+use libc::sock_filter;
 use rustix::process::{Resource, Rlimit};
-use seccompiler::{BpfProgram, SeccompAction, SeccompFilter, TargetArch, sock_filter};
 
 /// Under each prefix, the folders that hold programs, their libraries and their firmware.
 const PROGRAM_FOLDERS: [&str; 11] = [
@@ -46,7 +45,7 @@ const DENIED_CALLS: &[libc::c_long] = &[
     #[cfg(target_arch = "x86_64")] libc::SYS_kexec_file_load,
 ];
 
-static CALL_FILTER: LazyLock<Option<BpfProgram>> = LazyLock::new(call_filter);
+static CALL_FILTER: LazyLock<Option<Vec<sock_filter>>> = LazyLock::new(call_filter);
 
 /// What one program may touch and use, besides the system's programs and libraries.
 #[derive(Clone, Debug)]
@@ -61,7 +60,7 @@ pub(crate) struct Confinement {
 /// A confinement in the form that a child can enter between fork and exec.
 pub(super) struct Cage {
     paths: Option<OwnedFd>,
-    filter: Option<&'static BpfProgram>,
+    filter: Option<&'static [sock_filter]>,
     limits: [(Resource, Option<u64>); 4],
 }
 
@@ -74,7 +73,7 @@ impl Confinement {
             (Resource::Core, Some(0)),
         ];
         let paths = self.path_rules(program).context("cannot set up Landlock; `--sandbox none` runs without it")?;
-        Ok(Cage { paths, filter: CALL_FILTER.as_ref(), limits })
+        Ok(Cage { paths, filter: CALL_FILTER.as_deref(), limits })
     }
 
     fn path_rules(&self, program: &Path) -> Result<Option<OwnedFd>> {
@@ -119,7 +118,10 @@ impl Cage {
                     .as_ref()
                     .is_some_and(|rules| libc::syscall(libc::SYS_landlock_restrict_self, rules.as_raw_fd(), 0) != 0)
         };
-        if failed || self.filter.is_some_and(|filter| seccompiler::apply_filter(filter).is_err()) {
+        let program =
+            self.filter.map(|filter| libc::sock_fprog { len: filter.len() as u16, filter: filter.as_ptr().cast_mut() });
+        // SAFETY: the kernel only reads the filter, which lives for ever.
+        if failed || program.is_some_and(|program| unsafe { libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &raw const program) } != 0) {
             return Err(io::Error::last_os_error());
         }
         // Freeing memory after a fork is not safe in a program with threads.
@@ -129,23 +131,48 @@ impl Cage {
 }
 
 /// `None` where the kernel or the processor has no filters.
-fn call_filter() -> Option<BpfProgram> {
+///
+/// Linux runs a new filter once for every call number. A plain list, as libraries make, took 3 ms for each tool,
+/// so the numbers are sorted into groups, of which only one is searched.
+fn call_filter() -> Option<Vec<sock_filter>> {
+    use libc::{BPF_ABS, BPF_JEQ, BPF_JGT, BPF_JMP, BPF_JSET, BPF_LD, BPF_RET, BPF_W};
+    const NUMBER: u32 = 0;
+    const ARCHITECTURE: u32 = 4;
+    /// The x32 ABI reaches the same calls under other numbers, which all have this bit.
+    const X32: u32 = 1 << 30;
+    let own_architecture = match std::env::consts::ARCH {
+        "x86_64" => 0xC000_003E,
+        "aarch64" => 0xC000_00B7,
+        _ => return None,
+    };
     // SAFETY: only reads this thread's mode.
     if unsafe { libc::prctl(libc::PR_GET_SECCOMP) } < 0 {
         return None;
     }
-    let rules: BTreeMap<_, _> = DENIED_CALLS.iter().map(|&call| (call, Vec::new())).collect();
-    let arch = TargetArch::try_from(std::env::consts::ARCH).ok()?;
-    let filter =
-        SeccompFilter::new(rules, SeccompAction::Allow, SeccompAction::Errno(libc::EPERM as u32), arch).ok()?;
-    // The x32 ABI reaches the same calls under other numbers, which all have bit 30 set.
-    let refuse_x32 = [
-        (libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0),
-        (libc::BPF_JMP | libc::BPF_JSET | libc::BPF_K, 1, 1 << 30),
-        (libc::BPF_RET | libc::BPF_K, 0, libc::SECCOMP_RET_ERRNO | libc::EPERM as u32),
-    ];
-    let prefix = refuse_x32.map(|(code, jf, k)| sock_filter { code: code as u16, jt: 0, jf, k });
-    Some(prefix.into_iter().chain(BpfProgram::try_from(filter).ok()?).collect())
+    let step = |code: u32, k, skip_if: usize, skip_unless: usize| sock_filter {
+        code: code as u16,
+        jt: skip_if as u8,
+        jf: skip_unless as u8,
+        k,
+    };
+    let load = |field| step(BPF_LD | BPF_W | BPF_ABS, field, 0, 0);
+    let (allow, deny) = (
+        step(BPF_RET, libc::SECCOMP_RET_ALLOW, 0, 0),
+        step(BPF_RET, libc::SECCOMP_RET_ERRNO | libc::EPERM as u32, 0, 0),
+    );
+    let mut filter = vec![load(ARCHITECTURE), step(BPF_JMP | BPF_JEQ, own_architecture, 1, 0), deny];
+    filter.extend([load(NUMBER), step(BPF_JMP | BPF_JSET, X32, 0, 1), deny]);
+    let mut calls: Vec<u32> = DENIED_CALLS.iter().map(|&call| call as u32).collect();
+    calls.sort_unstable();
+    for group in calls.chunks(8) {
+        filter.push(step(BPF_JMP | BPF_JGT, group[group.len() - 1], group.len() + 2, 0));
+        filter.extend(
+            group.iter().enumerate().map(|(index, &call)| step(BPF_JMP | BPF_JEQ, call, group.len() - index, 0)),
+        );
+        filter.extend([allow, deny]);
+    }
+    filter.push(allow);
+    Some(filter)
 }
 
 /// What this Linux kernel cannot enforce of the sandbox, if anything.
@@ -202,6 +229,34 @@ mod tests {
         );
         assert_eq!(perl(&probe, None), "socket trace.");
         assert_eq!(perl(&probe, Some(folder.path())), ".");
+    }
+
+    /// Read as the kernel would, since making these calls for real would be reckless if one got through.
+    #[test]
+    fn the_filter_denies_exactly_the_listed_calls() {
+        let filter = call_filter().unwrap();
+        let denies = |number: u32, architecture: u32| {
+            let (mut at, mut value) = (0, 0);
+            loop {
+                let sock_filter { code, jt, jf, k } = filter[at];
+                let taken = match u32::from(code) {
+                    libc::BPF_RET => return k != libc::SECCOMP_RET_ALLOW,
+                    code if code == libc::BPF_JMP | libc::BPF_JEQ => value == k,
+                    code if code == libc::BPF_JMP | libc::BPF_JGT => value > k,
+                    code if code == libc::BPF_JMP | libc::BPF_JSET => value & k != 0,
+                    _ => {
+                        value = if k == 0 { number } else { architecture };
+                        true
+                    }
+                };
+                at += 1 + usize::from(if taken { jt } else { jf });
+            }
+        };
+        let own = filter[1].k;
+        for number in 0..600 {
+            assert_eq!(denies(number, own), DENIED_CALLS.contains(&number.into()), "{number}");
+            assert!(denies(number | 1 << 30, own) && denies(number, 0x4000_0003));
+        }
     }
 
     #[test]
