@@ -120,12 +120,15 @@ fn the_cycle_against_the_bare_commands() {
     let (bare, tried, unconfined) = (Project::new(), Project::new(), Project::new());
     bare.write("boot.s", STUB);
     assert!(command(&bare, "as --32 boot.s -o boot.o").status().unwrap().success());
-    let (run, unconfined_run) = (Run::start("seccomp"), Run::start("none"));
+    // A run for each kind of work, since a longer history makes a longer request.
+    let [run, unconfined_run, hurried_run] = ["seccomp", "none", "seccomp"].map(Run::start);
     let works: [(&str, &dyn Fn(usize) -> Duration); 10] = [
         ("baseline", &|round| baseline(&bare, round)),
         ("edit to observation", &|round| run.edit(round)),
         ("edit to observation, --sandbox none", &|round| unconfined_run.edit(round)),
-        ("edit to observation, a model that takes no time", &|round| (run.edit(round + 100), run.edit(round + 200)).1),
+        ("edit to observation, a model that takes no time", &|round| {
+            (hurried_run.edit(round + 100), hurried_run.edit(round + 200)).1
+        }),
         ("try, hello", &|round| try_once(&tried, &hello(round, ""), &[], "halted")),
         ("try, hello, --sandbox none", &|round| {
             try_once(&unconfined, &hello(round, ""), &["--sandbox", "none"], "halted")
