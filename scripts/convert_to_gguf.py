@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Convert a SmolLM2 or SmolVLM folder from safetensors to GGUF, without PyTorch."""
+"""Convert a SmolLM2, SmolLM3 or SmolVLM folder from safetensors to GGUF, without PyTorch."""
 
 from __future__ import annotations
 
@@ -23,8 +23,13 @@ Q8_0 = gguf.GGMLQuantizationType.Q8_0
 Q8_0_BLOCK = gguf.GGML_QUANT_SIZES[Q8_0][0]
 STORAGE = {"BF16": "<u2", "F16": "<f2", "F32": "<f4"}
 VISION_PREFIXES = ("model.vision_model.", "model.connector.")
-# The tokenizer's steps that llama.cpp knows as "smollm". SmolVLM lists only the last.
-SMOLLM_PRE_TOKENIZERS = (["Digits", "ByteLevel"], ["ByteLevel"])
+ARCHITECTURES = {"llama": gguf.MODEL_ARCH.LLAMA, "smollm3": gguf.MODEL_ARCH.SMOLLM3}
+# llama.cpp's name for the steps of each family's tokenizer. SmolVLM lists only the last.
+PRE_TOKENIZERS = {
+    ("llama", "Digits", "ByteLevel"): "smollm",
+    ("llama", "ByteLevel"): "smollm",
+    ("smollm3", "Split", "ByteLevel"): "llama-bpe",
+}
 
 
 class Unsupported(Exception):
@@ -96,14 +101,16 @@ def write(writer: gguf.GGUFWriter, tensors: list[Tensor], path: Path, *, quantis
     partial.replace(path)
 
 
-def add_tokenizer(writer: gguf.GGUFWriter, folder: Path, vocabulary_size: int) -> None:
+def add_tokenizer(writer: gguf.GGUFWriter, folder: Path, config: Settings) -> None:
     tokenizer = read_settings(folder / "tokenizer.json")
     settings = read_settings(folder / "tokenizer_config.json")
     splitter = tokenizer.get("pre_tokenizer") or {}
     steps = [step.get("type") for step in splitter.get("pretokenizers", [splitter])]
-    if steps not in SMOLLM_PRE_TOKENIZERS:
+    pre_tokenizer = PRE_TOKENIZERS.get((config["model_type"], *steps))
+    if pre_tokenizer is None:
         raise Unsupported("its tokenizer is not SmolLM's")
 
+    vocabulary_size = config["vocab_size"]
     ids = dict(tokenizer["model"]["vocab"])
     ids.update((added["content"], added["id"]) for added in tokenizer["added_tokens"])
     tokens = [f"[PAD{index}]" for index in range(vocabulary_size)]
@@ -114,23 +121,26 @@ def add_tokenizer(writer: gguf.GGUFWriter, folder: Path, vocabulary_size: int) -
         special = added["special"]
         kinds[added["id"]] = gguf.TokenType.CONTROL if special else gguf.TokenType.USER_DEFINED
     merges = tokenizer["model"]["merges"]
+    template = settings.get("chat_template") or (folder / "chat_template.jinja").read_text("utf-8")
 
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("smollm")
+    writer.add_tokenizer_pre(pre_tokenizer)
     writer.add_token_list(tokens)
     writer.add_token_types(kinds)
     writer.add_token_merges([pair if isinstance(pair, str) else " ".join(pair) for pair in merges])
-    writer.add_bos_token_id(ids[settings["bos_token"]])
+    first = settings["bos_token"]
+    writer.add_bos_token_id(ids[first] if first else config["bos_token_id"])
     writer.add_eos_token_id(ids[settings["eos_token"]])
     writer.add_add_bos_token(False)  # the chat template writes it
-    writer.add_chat_template(settings["chat_template"])
+    writer.add_chat_template(template)
 
 
 def convert_language(folder: Path, config: Settings, tensors: list[Tensor], path: Path) -> None:
-    if config.get("model_type") != "llama" or config.get("rope_scaling"):
-        raise Unsupported("it is not a plain Llama model")
+    architecture = ARCHITECTURES.get(config.get("model_type", ""))
+    if architecture is None or config.get("rope_scaling"):
+        raise Unsupported("it is not a plain Llama or SmolLM3 model")
     heads, kv_heads = config["num_attention_heads"], config["num_key_value_heads"]
-    writer = gguf.GGUFWriter(None, "llama")
+    writer = gguf.GGUFWriter(None, gguf.MODEL_ARCH_NAMES[architecture])
     writer.add_name(path.stem)
     writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q8_0)
     writer.add_quantization_version(gguf.GGML_QUANT_VERSION)
@@ -144,9 +154,9 @@ def convert_language(folder: Path, config: Settings, tensors: list[Tensor], path
     writer.add_rope_freq_base(config["rope_theta"])
     writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
     writer.add_vocab_size(config["vocab_size"])
-    add_tokenizer(writer, folder, config["vocab_size"])
+    add_tokenizer(writer, folder, config)
 
-    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
+    names = gguf.get_tensor_name_map(architecture, config["num_hidden_layers"])
     rotary_heads = {"q_proj": heads, "k_proj": kv_heads}
     renamed = [
         replace(

@@ -12,7 +12,13 @@ import sys
 
 DEFAULT_QUANT = "Q4_K_M"
 # What convert_to_gguf.py reads beside the weights.
-SETTINGS = ("config.json", "tokenizer.json", "tokenizer_config.json", "preprocessor_config.json")
+SETTINGS = (
+    "chat_template.jinja",
+    "config.json",
+    "preprocessor_config.json",
+    "tokenizer.json",
+    "tokenizer_config.json",
+)
 SHARD = re.compile(r"-\d{5}-of-\d{5}(?=\.gguf$)")
 # Paths become URLs and file names unescaped, so only plain ones are considered.
 PLAIN_PATH = re.compile(r"(\w[\w.+-]*/)*\w[\w.+-]*", re.ASCII)

@@ -2,7 +2,7 @@
 # shellcheck shell=bash
 
 readonly HUB=${HF_ENDPOINT:-https://huggingface.co}
-readonly GGUF_REQUIREMENT='gguf>=0.17,<1'
+readonly GGUF_REQUIREMENT='gguf>=0.18,<1'
 
 # hub_files OWNER/REPO QUANT: prints a line "SIZE SHA256 PATH" for each file to download.
 hub_files() {

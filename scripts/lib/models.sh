@@ -9,6 +9,7 @@ Qwen3.8-27B            ggml-org/Qwen3.8-27B-GGUF:Q4_K_M
 SmolLM2-135M-Instruct  HuggingFaceTB/SmolLM2-135M-Instruct
 SmolLM2-360M-Instruct  HuggingFaceTB/SmolLM2-360M-Instruct
 SmolLM2-1.7B-Instruct  HuggingFaceTB/SmolLM2-1.7B-Instruct
+SmolLM3-3B             HuggingFaceTB/SmolLM3-3B
 SmolVLM-256M-Instruct  HuggingFaceTB/SmolVLM-256M-Instruct'
 readonly FALLBACK_MODEL=SmolLM2-1.7B-Instruct
 # How long a default model that could not be had is left alone.
