@@ -7,13 +7,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 
-use crate::process::Command;
+use crate::process::{Command, programs};
 
-#[rustfmt::skip]
-const PROGRAMS: [&str; 12] = [
-    "i686-elf-gcc", "i686-linux-gnu-gcc", "gcc", "as", "ld", "nasm", "i686-elf-grub-mkrescue", "grub-mkrescue",
-    "xorriso", "qemu-system-i386", "qemu-system-x86_64", "VBoxManage",
-];
 const QUERY_LIMIT: Duration = Duration::from_secs(60);
 
 /// The binary package of each program, if it has one.
@@ -26,7 +21,7 @@ pub(super) struct Source {
 
 /// The toolchain's programs on PATH.
 pub(super) fn programs() -> Vec<PathBuf> {
-    PROGRAMS.iter().filter_map(|name| which::which(name).ok()).collect()
+    programs::ALL.iter().filter_map(|program| program.find().ok()).collect()
 }
 
 /// OSV's name for this release.

@@ -12,9 +12,10 @@ use super::stage::{MAX_OUTPUT_MB, Stage};
 use super::toolchain::{self, Toolchain};
 use super::{Built, units};
 use crate::config::Config;
+use crate::process::programs;
 use crate::symbols::{self, RUNTIME_FOLDER};
 use crate::workspace::{RUNTIME, Sources};
-use crate::{lint, process, text};
+use crate::{lint, text};
 
 pub(super) const OBJECTS: &str = ".maraging/build/in/objects";
 
@@ -117,7 +118,7 @@ impl Compiler<'_> {
         // Keeps the workspace's path out of the kernel, which is then the same wherever it is built.
         let relative_paths = format!("{}=.", self.stage.input.display());
         let (program, mut args) = if unit.ends_with(".asm") {
-            (process::find("nasm", "nasm")?, words("-f elf32 -g -F dwarf"))
+            (programs::NASM.find()?, words("-f elf32 -g -F dwarf"))
         } else if unit.ends_with(".s") {
             let mut args = words("--32 -g --debug-prefix-map");
             args.push(relative_paths);

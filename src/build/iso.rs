@@ -7,17 +7,17 @@ use anyhow::{Context, Result, bail};
 use super::runner::Runner;
 use super::stage::{INPUT, Stage};
 use super::toolchain;
+use crate::process::programs;
 use crate::symbols::{self, Multiboot};
+use crate::text;
 use crate::workspace::Workspace;
-use crate::{process, text};
 
 const ISOS: &str = ".maraging/build/isos";
 const MAX_CACHED_ISOS: usize = 8;
 const GRUB_CONFIG: &str = include_str!("../../os/runtime/grub.cfg");
 
 pub(super) fn make(kernel: &[u8], stage: &Stage, runner: &Runner<'_>) -> Result<PathBuf> {
-    let program = process::find("grub2-mkrescue", "grub-common")
-        .or_else(|_| process::find("grub-mkrescue", "grub-common grub-pc-bin"))?;
+    let program = programs::MKRESCUE.find()?;
     let name = format!(
         "{}.iso",
         text::fingerprint([kernel, GRUB_CONFIG.as_bytes(), toolchain::identity(&program).as_bytes()])
@@ -26,7 +26,7 @@ pub(super) fn make(kernel: &[u8], stage: &Stage, runner: &Runner<'_>) -> Result<
     if path.symlink_metadata().is_ok_and(|found| found.is_file() && found.len() > 0) {
         return Ok(path);
     }
-    process::find("xorriso", "xorriso")?;
+    programs::XORRISO.find()?;
     // Naming the BIOS modules keeps out the EFI ones, which need more tools and triple the time.
     let prefixes = program.ancestors().nth(2).into_iter().chain([std::path::Path::new("/usr")]);
     let modules = prefixes

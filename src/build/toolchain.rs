@@ -6,10 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 
-use crate::process::{self, Command};
-
-/// In order of preference; the last is the host's own, with `-m32`.
-const PREFIXES: [&str; 3] = ["i686-elf-", "i686-linux-gnu-", ""];
+use crate::process::{Command, programs};
 
 pub(super) struct Toolchain {
     pub(super) gcc: PathBuf,
@@ -22,9 +19,8 @@ pub(super) struct Toolchain {
 
 impl Toolchain {
     pub(super) fn find() -> Result<Self> {
-        let prefix =
-            PREFIXES.into_iter().find(|prefix| which::which(format!("{prefix}gcc")).is_ok()).unwrap_or_default();
-        let gcc = process::find(&format!("{prefix}gcc"), "gcc-multilib")?;
+        let gcc = programs::GCC.find()?;
+        let is_cross_compiler = !gcc.ends_with(programs::GCC.usual_name());
         let answer = Command::new(&gcc).args(["-m32", "-print-libgcc-file-name"]).run(Duration::from_secs(180))?;
         let libgcc = answer.stdout.trim().to_owned();
         // The host's compiler keeps its 32-bit library in a subfolder, beside the headers.
@@ -34,7 +30,7 @@ impl Toolchain {
             .take(2)
             .map(|folder| folder.join("include"))
             .find(|folder| folder.is_dir());
-        let is_32_bit = !prefix.is_empty() || cfg!(target_arch = "x86") || libgcc.contains("/32/");
+        let is_32_bit = is_cross_compiler || cfg!(target_arch = "x86") || libgcc.contains("/32/");
         let Some(headers) = headers.filter(|_| is_32_bit) else {
             bail!(
                 "{} has no libgcc for i386. On Debian or Ubuntu: sudo apt-get install gcc-multilib (gcc-i686-linux-gnu on other processors)",
@@ -43,8 +39,8 @@ impl Toolchain {
         };
         Ok(Self {
             gcc,
-            assembler: process::find(&format!("{prefix}as"), "binutils")?,
-            linker: process::find(&format!("{prefix}ld"), "binutils")?,
+            assembler: programs::ASSEMBLER.find()?,
+            linker: programs::LINKER.find()?,
             libgcc,
             headers: headers.display().to_string(),
         })

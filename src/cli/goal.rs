@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::{Invocation, terminal};
 use crate::agent::{Agent, Ending, Goal, State, Tally};
-use crate::config::{Config, Sandbox, is_local_url};
+use crate::config::{Config, Sandbox, is_local_url, parse_url};
 use crate::error::{Exit, Interrupted};
 use crate::event::{Event, Events, Sink, Summary};
 use crate::journal::{self, Journal};
@@ -136,19 +136,15 @@ fn reason_for(error: &anyhow::Error) -> String {
 
 fn announce_risks(config: &Config, events: &Events) -> Result<()> {
     let remote = [Some(&config.api_url), config.vision_url.as_ref()].into_iter().flatten();
-    let mut hosts: Vec<_> = remote.filter(|url| !is_local_url(url)).filter_map(|url| host_of(url)).collect();
+    // The rest of a URL may hold a password.
+    let host_of = |url: &String| parse_url(url)?.host_str().map(str::to_owned);
+    let mut hosts: Vec<_> = remote.filter(|url| !is_local_url(url)).filter_map(host_of).collect();
     hosts.dedup();
     for host in hosts {
         events.warn(format!("{host} is not this machine. Your goal, sources and screens are sent there."))?;
     }
     let unenforced = (config.sandbox != Sandbox::None).then(process::unenforced).flatten();
     unenforced.map_or(Ok(()), |warning| events.warn(warning))
-}
-
-/// The rest of a URL may hold a password.
-fn host_of(url: &str) -> Option<String> {
-    let full = if url.contains("://") { url.to_owned() } else { format!("http://{url}") };
-    reqwest::Url::parse(full.trim()).ok()?.host_str().map(str::to_owned)
 }
 
 /// `--json`.

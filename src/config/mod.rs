@@ -198,10 +198,16 @@ fn user_dir(variable: &str, under_home: &str) -> Option<PathBuf> {
     Some(named.or_else(|| Some(std::env::home_dir()?.join(under_home)))?.join("maraging-loop"))
 }
 
-/// Whether a URL, or a bare `host:port`, leads to this machine whatever DNS says.
-pub(crate) fn is_local_url(url: &str) -> bool {
-    let full = if url.contains("://") { url.to_owned() } else { format!("http://{url}") };
-    let Ok(url) = reqwest::Url::parse(full.trim()) else { return false };
+/// Reads a URL, or a bare `host:port`. The guards and the client share it, so they see the same host.
+pub(crate) fn parse_url(address: &str) -> Option<reqwest::Url> {
+    let address = address.trim();
+    let scheme = if address.contains("://") { "" } else { "http://" };
+    reqwest::Url::parse(&format!("{scheme}{address}")).ok()
+}
+
+/// Whether an address leads to this machine whatever DNS says.
+pub(crate) fn is_local_url(address: &str) -> bool {
+    let Some(url) = parse_url(address) else { return false };
     let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
     host == "localhost" || host.parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback() || ip.is_unspecified())
 }

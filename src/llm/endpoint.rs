@@ -5,6 +5,7 @@ use std::fmt;
 use anyhow::Result;
 use reqwest::Url;
 
+use crate::config::parse_url;
 use crate::error::refuse;
 
 const CHAT: &str = "/chat/completions";
@@ -18,9 +19,8 @@ pub(super) struct Endpoint {
 impl Endpoint {
     pub(super) fn parse(address: &str) -> Result<Self> {
         let address = address.trim();
-        let full = if address.contains("://") { address.to_owned() } else { format!("http://{address}") };
         // A URL parser reads a lone port, such as `8080`, as an IP address.
-        let parsed = Url::parse(&full).ok().filter(|_| address.parse::<u32>().is_err());
+        let parsed = parse_url(address).filter(|_| address.parse::<u32>().is_err());
         let Some(mut chat) = parsed.filter(|url| matches!(url.scheme(), "http" | "https")) else {
             let shown = address.rsplit('@').next().and_then(|rest| rest.split('?').next()).unwrap_or_default();
             refuse!("`{shown}` is not the address of a model server. Write one like http://localhost:8080.");

@@ -1,6 +1,7 @@
 //! The only code that starts other programs: fixed argv lists, no shell, nothing left behind.
 
 mod confine;
+pub(crate) mod programs;
 mod reaper;
 
 use std::ffi::OsString;
@@ -11,20 +12,15 @@ use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use rustix::event::{PollFd, PollFlags};
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions};
 
 pub(crate) use confine::{Confinement, program_folders, unenforced};
+pub(crate) use programs::find;
 
 /// Kept of each output stream; the rest is read and dropped.
 const MAX_OUTPUT_BYTES: usize = 4 << 20;
-
-/// Finds a program on PATH, without resolving links: VBoxManage acts on its own name.
-pub(crate) fn find(program: &str, debian_package: &str) -> Result<PathBuf> {
-    which::which(program)
-        .map_err(|_| anyhow!("{program} is not installed. On Debian or Ubuntu: sudo apt-get install {debian_package}"))
-}
 
 /// A program to start. It gets its own process group, which ends when its `Child` or this program does.
 pub(crate) struct Command {

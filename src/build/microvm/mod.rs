@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 
 use crate::config::{self, Config};
-use crate::process::{self, Output};
+use crate::process::{self, Output, programs};
 use guest::{Access, Guest, Share, Spec};
 
 /// The number is the version of the guest's requests; scripts/prepare-microvm names it too.
@@ -40,7 +40,7 @@ impl MicroVm {
             );
         }
         let spec = Spec {
-            qemu: process::find("qemu-system-x86_64", "qemu-system-x86")?,
+            qemu: programs::QEMU_64.find()?,
             image,
             memory_mb: config.microvm_memory_mb,
             cpus: config.microvm_cpus,

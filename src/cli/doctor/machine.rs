@@ -4,21 +4,13 @@ use anyhow::{Context, Result, bail};
 
 use super::{Findings, Status};
 use crate::config::{Config, Nic, Sandbox};
+use crate::process::programs::{self, Program};
 use crate::verify::{Boot, Lab, Outcome, Patience, Step, Trial};
 use crate::workspace::{SourceName, Workspace};
 use crate::{process, text};
 
 const PROBE_KERNEL: &str = include_str!("probe.c");
 const MAX_BRIEF_CHARS: usize = 400;
-
-/// The names that each tool goes by, and the Debian packages that have it.
-const TOOLS: [(&[&str], &str); 5] = [
-    (&["i686-elf-gcc", "i686-linux-gnu-gcc", "gcc"], "gcc-multilib"),
-    (&["i686-elf-ld", "i686-linux-gnu-ld", "ld"], "binutils"),
-    (&["grub2-mkrescue", "grub-mkrescue"], "grub-common grub-pc-bin"),
-    (&["xorriso"], "xorriso"),
-    (&["VBoxManage", "qemu-system-x86_64", "qemu-system-i386"], "qemu-system-x86"),
-];
 
 pub(super) fn examine(config: &Config, findings: &mut Findings) -> Result<()> {
     if rustix::process::geteuid().is_root() {
@@ -38,7 +30,7 @@ pub(super) fn examine(config: &Config, findings: &mut Findings) -> Result<()> {
         Some(gaps) => findings.add("sandbox", Status::Warning, &gaps),
         None => findings.add("sandbox", Status::Ok, &config.sandbox.to_string()),
     }
-    if which::which("nasm").is_err() {
+    if programs::NASM.name().is_none() {
         findings.add("nasm", Status::Warning, "missing, so .asm files cannot be built: sudo apt-get install nasm");
     }
     if findings.check("tools", tools())? {
@@ -49,19 +41,18 @@ pub(super) fn examine(config: &Config, findings: &mut Findings) -> Result<()> {
 
 /// Names all that are missing at once; a build would stop at the first.
 fn tools() -> Result<String> {
-    let (mut found, mut missing, mut packages) = (Vec::new(), Vec::new(), Vec::new());
-    for (names, package) in TOOLS {
-        let installed: Vec<&str> = names.iter().copied().filter(|name| which::which(name).is_ok()).collect();
-        if installed.is_empty() {
-            missing.extend(names.last().copied());
-            packages.push(package);
-        }
-        found.extend(installed);
+    let machines = [programs::VBOXMANAGE, programs::QEMU];
+    let has_machine = machines.iter().any(|machine| machine.name().is_some());
+    let builders = [programs::GCC, programs::LINKER, programs::MKRESCUE, programs::XORRISO];
+    let needed = builders.iter().chain((!has_machine).then_some(&programs::QEMU));
+    let (names, packages): (Vec<_>, Vec<_>) = needed
+        .filter(|program| program.name().is_none())
+        .map(|program| (program.usual_name(), program.packages))
+        .unzip();
+    if !names.is_empty() {
+        bail!("missing: {}. On Debian or Ubuntu: sudo apt-get install {}", names.join(", "), packages.join(" "));
     }
-    if !missing.is_empty() {
-        bail!("missing: {}. On Debian or Ubuntu: sudo apt-get install {}", missing.join(", "), packages.join(" "));
-    }
-    Ok(found.join(", "))
+    Ok(builders.iter().chain(&machines).filter_map(Program::name).collect::<Vec<_>>().join(", "))
 }
 
 /// Takes the whole path of a proof, in a workspace of its own.

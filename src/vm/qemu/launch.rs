@@ -12,7 +12,6 @@ use crate::config::{Config, Nic, Sandbox};
 use crate::packets::GUEST_MAC;
 use crate::process::{Child, Command, Confinement};
 
-pub(super) const PROGRAM: &str = "qemu-system-i386";
 /// Where the placeholder kernel waits: clear of the firmware, and below any real kernel.
 pub(super) const PARKING_ENTRY: u32 = PARKING_BASE + 32;
 const PARKING_BASE: u32 = 0x1_0000;

@@ -18,7 +18,7 @@ use super::state::{Activity, Crash, MachineState, Registers, Traps};
 use super::{Image, Machine, Medium, MouseEvent, PortOutput};
 use crate::config::{Config, Nic};
 use crate::keys::Chord;
-use crate::process;
+use crate::process::programs;
 use crate::screen::TextScreen;
 use channels::Gone;
 use guest::{Guest, Starting};
@@ -27,11 +27,11 @@ use launch::Pace;
 const NOT_BOOTED: &str = "no kernel has been booted";
 
 pub(super) fn is_installed() -> bool {
-    which::which(launch::PROGRAM).is_ok()
+    programs::QEMU.name().is_some()
 }
 
 pub(super) fn open(config: &Config) -> Result<Box<dyn Machine>> {
-    let program = process::find(launch::PROGRAM, "qemu-system-x86")?;
+    let program = programs::QEMU.find()?;
     Ok(Box::new(Qemu { program, config: config.clone(), spare: None, guest: None, last_text: None }))
 }
 

@@ -9,10 +9,10 @@ use anyhow::{Result, bail};
 use super::fault::{self, Fault, Kind};
 use crate::config::Config;
 use crate::error::refuse;
-use crate::process::{self, Command};
+use crate::process::{self, Command, programs};
 use crate::text;
 
-pub(super) const PROGRAM: &str = "VBoxManage";
+const PROGRAM: &str = programs::VBOXMANAGE.usual_name();
 /// How long a lock or a change of state may take.
 pub(super) const PATIENCE: Duration = Duration::from_secs(10);
 pub(super) const POLL: Duration = Duration::from_millis(50);
@@ -34,7 +34,7 @@ pub(super) struct Manage {
 
 impl Manage {
     pub(super) fn new(config: &Config) -> Result<Self> {
-        let program = process::find(PROGRAM, "virtualbox")?;
+        let program = programs::VBOXMANAGE.find()?;
         for user in [&config.vbox_delegate_user, &config.vbox_acl_user].into_iter().flatten() {
             let allowed = |c: char| c.is_ascii_alphanumeric() || "_.-@".contains(c);
             if user.is_empty() || user.starts_with('-') || !user.chars().all(allowed) {

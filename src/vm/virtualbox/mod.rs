@@ -25,6 +25,7 @@ use crate::cancel;
 use crate::config::{self, Config, Nic};
 use crate::error::refuse;
 use crate::keys::Chord;
+use crate::process::programs;
 use crate::screen::TextScreen;
 use crate::workspace::Workspace;
 use display::{Display, View};
@@ -45,7 +46,7 @@ const MAX_DUMPED_MB: u32 = 256;
 const MAX_DUMPED_MB_AFTER_CRASH: u32 = 2048;
 
 pub(super) fn is_installed() -> bool {
-    which::which(manage::PROGRAM).is_ok()
+    programs::VBOXMANAGE.name().is_some()
 }
 
 /// Whoever names a delegate means VirtualBox, so then a failure counts as a yes and `open` reports it.
