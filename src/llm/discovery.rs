@@ -32,11 +32,14 @@ impl Discovery {
             &offer["context_length"],
             &offer["context_window"],
         ];
+        // A template may list the tools and still drop each call from the history, as SmolLM3's does.
+        let template = &self.props["chat_template_caps"];
+        let keeps_calls = template["supports_tool_calls"] != false;
         ServerInfo {
             model: model.to_owned(),
             context_tokens: sizes.into_iter().find_map(context_size),
             vision: self.props["modalities"]["vision"].as_bool(),
-            supports_tools: self.props["chat_template_caps"]["supports_tools"].as_bool(),
+            supports_tools: template["supports_tools"].as_bool().map(|offers| offers && keeps_calls),
         }
     }
 
@@ -66,5 +69,15 @@ mod tests {
         let facts = |info: ServerInfo| (info.model, info.context_tokens, info.vision);
         assert_eq!(facts(found.info(None)), ("a".into(), Some(9000), None));
         assert_eq!(facts(found.info(Some("b"))), ("b".into(), None, None));
+    }
+
+    #[test]
+    fn a_template_that_drops_calls_has_no_tools() {
+        let has_tools = |caps| {
+            Discovery { props: json!({"chat_template_caps": caps}), models: Value::Null }.info(None).supports_tools
+        };
+        assert_eq!(has_tools(json!({"supports_tools": true, "supports_tool_calls": false})), Some(false));
+        assert_eq!(has_tools(json!({"supports_tools": true})), Some(true));
+        assert_eq!(has_tools(json!({})), None);
     }
 }
