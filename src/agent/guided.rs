@@ -4,9 +4,10 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::budget::BYTES_PER_TOKEN;
+use super::claim::{self, Claim};
 use super::history::mentions;
 use super::state::{Change, Turn};
-use super::{Agent, claim, code_block, prompts};
+use super::{Agent, code_block, prompts};
 use crate::llm::{Message, Reply, Request, ToolCall};
 use crate::tools::ToolResult;
 use crate::verify::Step;
@@ -25,33 +26,48 @@ impl Agent {
         let is_due = failures > 0 && failures.is_multiple_of(FAILURES_PER_FRESH_START);
         if is_due && self.state.has_claimed && self.state.history.new_turns() > 1 {
             // The goal's own words stay claimed. What the model worked out itself may be what is wrong.
-            let is_sure = claim::is_quoted_from(&self.state.claim, &self.state.goal.text) && !self.shows_graphics();
+            let is_sure = self.state.claim.is_quoted_from(&self.state.goal.text) && !self.shows_graphics();
             self.reopen(String::new(), is_sure)?;
         }
         let temperature = Some(TEMPERATURES[(failures as usize).min(TEMPERATURES.len() - 1)]);
         let options = Request { temperature, no_thinking: self.overthought(), ..Request::default() };
         if !self.state.has_claimed {
-            return self.ask_for_claim(options);
+            if self.has_use_for_a_claim() {
+                return self.ask_for_claim(options);
+            }
+            self.take_claim(Claim::default())?;
         }
         self.ask(options)?.map_or(Ok(()), |reply| self.accept_code(reply))
     }
 
+    /// A claim could only stand in the way of a right kernel if no text can be read, or the user's checks drive it.
+    fn has_use_for_a_claim(&self) -> bool {
+        let goal = &self.state.goal;
+        let is_drawn = self.config.video.is_some() || claim::is_about_graphics(&goal.text);
+        !is_drawn && !goal.checks.iter().any(Step::moves_the_guest_on)
+    }
+
     fn ask_for_claim(&mut self, options: Request<'_>) -> Result<()> {
-        let (schema, max_tokens) = (claim::schema(), Some(CLAIM_TOKENS).filter(|_| !self.overthought()));
+        let goal = self.state.goal.text.clone();
+        let (schema, max_tokens) = (Claim::schema(&goal), Some(CLAIM_TOKENS).filter(|_| !self.overthought()));
         let options = Request { json_schema: Some(&schema), max_tokens, no_thinking: true, ..options };
         let Some(reply) = self.ask(options)? else { return Ok(()) };
         let can_do_without = !self.state.goal.checks.is_empty() || self.state.failures >= FAILURES_PER_FRESH_START;
-        let texts = match claim::read(&reply.text, &self.state.goal.text) {
+        let claim = match Claim::read(&reply.text, &goal, &prompts::lesson(&goal).claim) {
             // Claiming nothing is no way out of a claim that failed, unless the screen has no text to read.
-            Some(texts) if !texts.is_empty() || self.shows_graphics() => texts,
+            Some(claim) if !claim.texts.is_empty() || self.shows_graphics() => claim,
             None if reply.text.trim().is_empty() => return self.reject(reply, prompts::OVERTHOUGHT),
             None if !can_do_without => return self.reject(reply, prompts::NO_CLAIM),
             _ => self.state.claim.clone(),
         };
-        let request = self.code_request(&texts, self.state.history.messages())?;
-        self.commit(Change::Claimed { texts, request })?;
+        self.take_claim(claim)?;
         // A server that ignores the schema lets the model go straight to the code.
         if code_block::kernel(&reply.text).is_some() { self.accept_code(reply) } else { Ok(()) }
+    }
+
+    fn take_claim(&mut self, claim: Claim) -> Result<()> {
+        let request = self.code_request(&claim, self.state.history.messages())?;
+        self.commit(Change::Claimed { claim, request })
     }
 
     fn accept_code(&mut self, reply: Reply) -> Result<()> {
@@ -66,13 +82,10 @@ impl Agent {
         };
         let call =
             |name: &str, arguments: Value| ToolCall { id: name.into(), name: name.into(), arguments, problem: None };
-        let steps = claim::colors(&self.state.claim, &self.state.goal.text);
+        let (texts, steps) = (&self.state.claim.texts, self.state.claim.steps(&self.state.goal.text));
         let calls = vec![
             call("write_file", json!({ "filename": KERNEL, "text": code })),
-            call(
-                "finish",
-                json!({ "answer": "The kernel is in os/kernel.c.", "expect": self.state.claim, "steps": steps }),
-            ),
+            call("finish", json!({ "answer": "The kernel is in os/kernel.c.", "expect": texts, "steps": steps })),
         ];
         self.accept(Turn { text: reply.text, reasoning: reply.reasoning, calls, advice: String::new() })
     }
@@ -81,31 +94,34 @@ impl Agent {
     pub(super) fn guided_opening(&self, keep_claim: bool) -> Result<Vec<Message>> {
         let user = |text: String| Message::User { text };
         let model = |text: String| Message::Assistant { text, reasoning: String::new(), calls: Vec::new() };
-        let example = [prompts::EXAMPLE_CLAIM.to_owned()];
+        let lesson = prompts::lesson(&self.state.goal.text);
         let mut messages = vec![
-            Message::System { text: prompts::GUIDED.trim_end().into() },
-            user(prompts::goal(prompts::EXAMPLE_GOAL)),
-            model(claim::as_reply(&example)),
-            user(prompts::write(prompts::WRITE, &example)),
-            model(prompts::EXAMPLE_REPLY.trim_end().into()),
+            Message::System { text: lesson.system },
+            user(prompts::goal(lesson.goal)),
+            model(lesson.claim.as_reply()),
+            user(lesson.claim.after(prompts::WRITE)),
+            model(lesson.reply.trim_end().into()),
             user(self.goal_message()?),
         ];
         if keep_claim && self.state.has_claimed && self.state.mode == Some(self.mode) {
             let request = self.code_request(&self.state.claim, &messages)?;
-            messages.extend([model(claim::as_reply(&self.state.claim)), user(request)]);
+            messages.extend([model(self.state.claim.as_reply()), user(request)]);
         }
         Ok(messages)
     }
 
-    fn code_request(&self, claim: &[String], so_far: &[Message]) -> Result<String> {
+    fn code_request(&self, claim: &Claim, so_far: &[Message]) -> Result<String> {
         let goal = &self.state.goal;
         let (settings, kernel) = (prompts::settings(&self.config), self.unseen_kernel(so_far)?);
         let mut others = self.workspace.source_names()?;
         others.retain(|name| name != KERNEL);
-        let only_prints = !claim.is_empty()
+        let only_prints = !claim.texts.is_empty()
             && settings.is_empty()
             && goal.checks.iter().all(|check| matches!(check, Step::ExpectText(_)))
-            && claim::colors(claim, &goal.text).iter().all(|step| step["expect_styled"]["background"].is_null());
+            && claim
+                .steps(&goal.text)
+                .iter()
+                .all(|step| step["keys"].is_null() && step["expect_styled"]["background"].is_null());
         let last_answer = self.state.last_answer.replace(prompts::MACHINE.trim_end(), "");
         let request = match last_answer.split_once(prompts::REWRITE).filter(|_| !kernel.is_empty()) {
             Some((failure, _)) => format!("{failure}{}", prompts::REWRITE),
@@ -117,7 +133,7 @@ impl Agent {
             &prompts::checks(&goal.checks),
             &if others.is_empty() { String::new() } else { prompts::files(&others) },
             &kernel,
-            &prompts::write(&request, claim),
+            &claim.after(&request),
         ]))
     }
 
@@ -146,7 +162,7 @@ impl Agent {
         }
         let facts = self.unseen_machine_facts(self.state.history.messages(), self.state.failures == 0);
         let earlier = results.iter().rev().skip(1).filter(|result| result.failed).map(|result| result.text.as_str());
-        let request = prompts::write(prompts::REWRITE, &self.state.claim);
+        let request = self.state.claim.after(prompts::REWRITE);
         prompts::paragraphs([facts].into_iter().chain(earlier).chain([last.text.as_str(), &request]))
     }
 

@@ -1,22 +1,19 @@
 //! Everything that the loop itself says to the model. The longer texts are in `prompts/`.
 
+use super::claim::{self, Claim};
 use crate::config::{Config, Nic, ToolSet};
 use crate::verify::Step;
 use crate::{packets, text};
 
 pub(super) const MACHINE: &str = include_str!("../../prompts/machine.md");
-pub(super) const GUIDED: &str = include_str!("../../prompts/guided.md");
-pub(super) const EXAMPLE_GOAL: &str = "display welcome aboard in cyan on the screen";
-/// In lower case, since small models are only too ready to capitalise.
-pub(super) const EXAMPLE_CLAIM: &str = "welcome aboard";
-pub(super) const EXAMPLE_REPLY: &str = include_str!("../../prompts/guided-example.md");
 
 pub(super) const WRITE: &str = "Write kernel.c in one code block.";
 pub(super) const REWRITE: &str = "Fix it. Write the whole kernel.c in one code block.";
 pub(super) const NO_CODE: &str = "That held no kernel. Write the whole kernel.c, with kernel_main, in one code block.";
 pub(super) const CODE_CUT_OFF: &str = "The token limit cut that off. Write a shorter kernel.c in one code block.";
+/// It quotes no sample, which a small model would take for the answer.
 pub(super) const NO_CLAIM: &str =
-    "First reply only with JSON such as {\"expect\": [\"text\"]}: the exact text that the screen must show, if any.";
+    "First reply only with JSON, as in your first reply: the exact text that the screen must show, or [] for none.";
 pub(super) const NO_CALL: &str = "Text alone does nothing. Call a tool, or `finish` if the goal is met.";
 pub(super) const CALLS_CUT_OFF: &str =
     "The token limit cut your reply off. Take smaller steps: split the code into several files, or edit in parts.";
@@ -26,6 +23,32 @@ pub(super) const OVERTAKEN: &str = "The sources changed before this call was don
 /// More names than these would crowd a small context, and the model can list them.
 const MAX_NAMES: usize = 30;
 const MAX_CHECKS_CHARACTERS: usize = 2400;
+
+/// How guided mode opens: its instructions, and one goal carried through.
+pub(super) struct Lesson {
+    pub(super) system: String,
+    pub(super) goal: &'static str,
+    pub(super) claim: Claim,
+    pub(super) reply: &'static str,
+}
+
+pub(super) fn lesson(goal: &str) -> Lesson {
+    if claim::is_about_keys(goal) {
+        return Lesson {
+            system: paragraphs([include_str!("../../prompts/guided-keys.md"), MACHINE]),
+            goal: "for each key that is typed, print `ascii: N`, where N is its code",
+            claim: Claim { keys: "a".into(), texts: vec!["ascii: 97".into()] },
+            reply: include_str!("../../prompts/guided-keys-example.md"),
+        };
+    }
+    Lesson {
+        system: paragraphs([include_str!("../../prompts/guided.md")]),
+        goal: "display welcome aboard in cyan on the screen",
+        // In lower case, since small models are only too ready to capitalise.
+        claim: Claim { keys: String::new(), texts: vec!["welcome aboard".into()] },
+        reply: include_str!("../../prompts/guided-example.md"),
+    }
+}
 
 pub(crate) fn system(mode: ToolSet, config: &Config, references: &[String]) -> String {
     let method = match mode {
@@ -58,12 +81,6 @@ pub(super) fn settings(config: &Config) -> String {
 
 pub(super) fn goal(goal: &str) -> String {
     format!("Goal: {}", goal.trim())
-}
-
-/// Ends a request for code. A small model copies what it has read last.
-pub(super) fn write(opening: &str, claim: &[String]) -> String {
-    let texts: Vec<_> = claim.iter().map(|text| serde_json::json!(text).to_string()).collect();
-    if texts.is_empty() { opening.to_owned() } else { format!("{opening} It must show {}.", texts.join(", ")) }
 }
 
 pub(crate) fn checks(checks: &[Step]) -> String {

@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, VecDeque};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+use super::claim::Claim;
 use super::history::History;
-use super::{claim, prompts};
+use super::prompts;
 use crate::config::ToolSet;
 use crate::error::refuse;
 use crate::event::Event;
@@ -59,7 +60,8 @@ pub(super) enum Change {
     Told(String),
     /// Guided mode: what the screen must show, and the request for the code.
     Claimed {
-        texts: Vec<String>,
+        #[serde(flatten)]
+        claim: Claim,
         request: String,
     },
     Replied(Turn),
@@ -107,8 +109,8 @@ pub(crate) struct State {
     pub(super) unanswered: Option<Turn>,
     /// The model has shown that it can call tools.
     pub(super) has_called: bool,
-    /// Guided mode: the texts that the screen must show, and whether the history holds them.
-    pub(super) claim: Vec<String>,
+    /// Guided mode: what the screen must show, and whether the history holds it.
+    pub(super) claim: Claim,
     pub(super) has_claimed: bool,
     /// The model's own summary at the last compaction.
     pub(super) summary: String,
@@ -162,7 +164,7 @@ impl State {
                     ));
                 }
                 (self.goal, self.goal_is_posed, self.tally) = (goal, false, Tally::default());
-                (self.claim, self.has_claimed) = (Vec::new(), false);
+                (self.claim, self.has_claimed) = (Claim::default(), false);
                 (self.failures, self.last_answer) = (0, String::new());
             }
             Change::Resumed(goal) => self.goal = goal,
@@ -179,10 +181,10 @@ impl State {
                 self.goal_is_posed = true;
             }
             Change::Told(text) => self.history.tell(&text),
-            Change::Claimed { texts, request } => {
-                self.history.push_turn(claim::as_reply(&texts), String::new(), Vec::new(), Vec::new());
+            Change::Claimed { claim, request } => {
+                self.history.push_turn(claim.as_reply(), String::new(), Vec::new(), Vec::new());
                 self.history.tell(&request);
-                (self.claim, self.has_claimed) = (texts, true);
+                (self.claim, self.has_claimed) = (claim, true);
             }
             Change::Replied(turn) => {
                 self.calls_may_have_written = !turn.calls.is_empty();

@@ -61,7 +61,7 @@ fn boots(checks: &[Step], claims: &[Step], frozen: bool) -> Vec<(Vec<Step>, Rang
     let [users, models] = [checks, claims].map(|steps| steps.iter().filter(|step| step.is_expectation()).count());
     if is_played(checks, claims, frozen) {
         vec![([claims, checks].concat(), models..models + users)]
-    } else if checks.iter().any(moves_the_guest_on) && models > 0 {
+    } else if checks.iter().any(Step::moves_the_guest_on) && models > 0 {
         vec![(checks.to_vec(), 0..users), (claims.to_vec(), 0..0)]
     } else {
         vec![([checks, claims].concat(), 0..users)]
@@ -70,11 +70,7 @@ fn boots(checks: &[Step], claims: &[Step], frozen: bool) -> Vec<(Vec<Step>, Rang
 
 /// Whether the model's input leads up to the user's checks.
 fn is_played(checks: &[Step], claims: &[Step], frozen: bool) -> bool {
-    frozen && claims.iter().any(moves_the_guest_on) && !checks.iter().any(moves_the_guest_on)
-}
-
-pub(super) fn moves_the_guest_on(step: &Step) -> bool {
-    !step.is_expectation() || matches!(step, Step::Ping(_))
+    frozen && claims.iter().any(Step::moves_the_guest_on) && !checks.iter().any(Step::moves_the_guest_on)
 }
 
 /// Why a boot proves nothing. The expectations in `users` were the user's.

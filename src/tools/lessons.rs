@@ -118,7 +118,7 @@ impl Toolbox {
         if self.config.feedback == Feedback::Screenshots || observation.screen.is_none() {
             return Ok(());
         }
-        self.lessons.driven |= steps.iter().any(super::finish::moves_the_guest_on);
+        self.lessons.driven |= steps.iter().any(Step::moves_the_guest_on);
         let driven = self.lessons.driven;
         if !observation.diagnosis.is_empty() {
             let sources = self.workspace.sources()?.texts;

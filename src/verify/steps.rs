@@ -215,6 +215,11 @@ impl Step {
         !matches!(self, Self::Keys(_) | Self::Serial(_) | Self::Mouse(_) | Self::WaitMs(_) | Self::Udp { .. })
     }
 
+    /// Whether it gives input or lets time pass.
+    pub(crate) fn moves_the_guest_on(&self) -> bool {
+        !self.is_expectation() || matches!(self, Self::Ping(_))
+    }
+
     /// Whether the step needs a network card.
     pub(crate) fn uses_network(&self) -> bool {
         matches!(self, Self::ExpectPacket(_) | Self::Ping(_) | Self::Udp { .. })

@@ -88,3 +88,43 @@ fn a_goal_without_text_gets_all_the_headers_and_the_present_kernel() {
     assert_holds(last_message(&server.requests()[1]), "gfx_rect");
     assert_holds(last_message(&server.requests()[1]), HELLO);
 }
+
+/// The example that the model is shown, so this also proves that one right.
+fn typing_example() -> Answer {
+    Answer::text(include_str!("../../../prompts/guided-keys-example.md"))
+}
+
+#[test]
+fn a_goal_about_keys_is_claimed_with_keys_which_the_kernel_must_answer() {
+    let claim = Answer::text(r#"{"keys": "b", "expect": ["ascii: 98"]}"#);
+    let server = without_tools([claim, code(&printing("ascii: 98")), typing_example()]);
+    let ran = run(&Project::new(), &server, &["show the code of each typed key as `ascii: N`"]).exits(0);
+    assert_eq!(json!([summary(&ran)["proof"], summary(&ran)["iterations"]]), json!(["claims", 3]));
+    let requests = server.requests();
+    assert_eq!(requests[0]["response_format"]["json_schema"]["schema"]["required"], json!(["keys", "expect"]));
+    assert_holds(last_message(&requests[2]), "expect_no_text \"ascii: 98\"");
+}
+
+#[test]
+fn a_placeholder_is_not_demanded_of_the_kernel() {
+    let server = without_tools([claim(&["answer: N"]), code(&printing("answer: 42"))]);
+    run(&Project::new(), &server, &["print `answer: N`, where N is 6 times 7"]).exits(0);
+}
+
+#[test]
+fn no_claim_is_asked_for_if_the_users_checks_give_input() {
+    let project = Project::new();
+    project.write("check.toml", "[[step]]\nkeys = 'c'\n[[step]]\nexpect_text = 'ascii: 99'");
+    let server = without_tools([typing_example()]);
+    let ran = run(&project, &server, &["show each key's code", "--check", "check.toml"]).exits(0);
+    assert_eq!(json!([summary(&ran)["proof"], summary(&ran)["iterations"]]), json!(["checks", 1]));
+}
+
+#[test]
+fn no_claim_is_asked_for_if_the_screen_will_hold_no_text() {
+    let drawing = "#include \"gfx.h\"\nvoid kernel_main(void) { gfx_mode(640, 480); gfx_rect(9, 9, 99, 99, 0xFF); }\n";
+    for arguments in [&["a square of 99 pixels"][..], &["a square", "--video", "640x480"]] {
+        let ran = run(&Project::new(), &without_tools([code(drawing)]), arguments).exits(0);
+        assert_eq!(json!([summary(&ran)["proof"], summary(&ran)["iterations"]]), json!(["boots", 1]));
+    }
+}
