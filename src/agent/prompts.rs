@@ -41,6 +41,14 @@ pub(super) fn lesson(goal: &str) -> Lesson {
             reply: include_str!("../../prompts/guided-keys-example.md"),
         };
     }
+    if claim::is_about_graphics(goal) {
+        return Lesson {
+            system: paragraphs(["You write bare-metal i386 kernels in C.", MACHINE]),
+            goal: "in 800x600 graphics, draw an orange bar at (10, 20), 100 pixels wide and 8 high",
+            claim: Claim::default(),
+            reply: include_str!("../../prompts/guided-graphics-example.md"),
+        };
+    }
     Lesson {
         system: paragraphs([include_str!("../../prompts/guided.md")]),
         goal: "display welcome aboard in cyan on the screen",

@@ -12,6 +12,15 @@ fn code(kernel: &str) -> Answer {
     Answer::text(&format!("```c\n{kernel}```"))
 }
 
+// The examples that the model is shown, so the tests also prove those right.
+fn typing_example() -> Answer {
+    Answer::text(include_str!("../../../prompts/guided-keys-example.md"))
+}
+
+fn drawing_example() -> Answer {
+    Answer::text(include_str!("../../../prompts/guided-graphics-example.md"))
+}
+
 fn without_tools(answers: impl IntoIterator<Item = Answer>) -> ModelServer {
     ModelServer::scripted_with(Props { supports_tools: false, ..Props::default() }, answers)
 }
@@ -81,17 +90,11 @@ fn a_claim_that_the_model_worked_out_is_asked_for_again_and_cannot_be_dropped() 
 
 #[test]
 fn a_goal_without_text_gets_all_the_headers_and_the_present_kernel() {
-    let drawing = "#include \"gfx.h\"\nvoid kernel_main(void) { gfx_mode(640, 480); gfx_rect(9, 9, 99, 99, 0xFF); }\n";
-    let server = without_tools([claim(&[]), code(drawing)]);
+    let server = without_tools([claim(&[]), drawing_example()]);
     let ran = run(&Project::with_kernel(HELLO), &server, &["draw a blue square"]).exits(0);
     assert_eq!(summary(&ran)["proof"], "boots");
     assert_holds(last_message(&server.requests()[1]), "gfx_rect");
     assert_holds(last_message(&server.requests()[1]), HELLO);
-}
-
-/// The example that the model is shown, so this also proves that one right.
-fn typing_example() -> Answer {
-    Answer::text(include_str!("../../../prompts/guided-keys-example.md"))
 }
 
 #[test]
@@ -122,9 +125,8 @@ fn no_claim_is_asked_for_if_the_users_checks_give_input() {
 
 #[test]
 fn no_claim_is_asked_for_if_the_screen_will_hold_no_text() {
-    let drawing = "#include \"gfx.h\"\nvoid kernel_main(void) { gfx_mode(640, 480); gfx_rect(9, 9, 99, 99, 0xFF); }\n";
     for arguments in [&["a square of 99 pixels"][..], &["a square", "--video", "640x480"]] {
-        let ran = run(&Project::new(), &without_tools([code(drawing)]), arguments).exits(0);
+        let ran = run(&Project::new(), &without_tools([drawing_example()]), arguments).exits(0);
         assert_eq!(json!([summary(&ran)["proof"], summary(&ran)["iterations"]]), json!(["boots", 1]));
     }
 }
