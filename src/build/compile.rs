@@ -193,6 +193,12 @@ pub(super) fn library_unit(name: &str) -> Option<String> {
     Some(format!("{RUNTIME_FOLDER}{}", file.path().display()))
 }
 
+/// The functions of a support header, such as `gfx.h`.
+pub(crate) fn library_functions(header: &str) -> Option<Vec<&'static str>> {
+    let lines = RUNTIME.get_file(header)?.contents_utf8()?.lines();
+    Some(lines.filter_map(units::declared_name).filter(|name| name.contains(char::is_lowercase)).collect())
+}
+
 /// The names that clash with a support header, as in `static declaration of 'outb' follows non-static declaration`.
 fn library_names_redefined(log: &str) -> BTreeSet<&str> {
     let clashes = log.lines().filter(|line| {

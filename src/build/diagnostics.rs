@@ -77,13 +77,21 @@ pub(super) fn parse(log: &str) -> Vec<Diagnostic> {
             let message = &line[at + if included { 2 } else { marker.len() }..];
             found.push(Diagnostic { severity, file, line: number, message: tidy(message), source: None });
         } else if let (Some((_, note)), Some(last)) = (line.split_once(": note: "), found.last_mut())
-            && (note.starts_with("expected '") || note.contains("did you forget"))
+            && let Some(note) = useful_part(note)
             && !last.message.contains("; ")
         {
             last.message = tidy(&format!("{}; {note}", last.message));
         }
     }
     found
+}
+
+/// gcc also proposes the headers of a C library, which a kernel cannot include.
+fn useful_part(note: &str) -> Option<String> {
+    const AT_HAND: [&str; 7] = ["float.h", "limits.h", "stdarg.h", "stdbool.h", "stddef.h", "stdint.h", "string.h"];
+    let proposed = AT_HAND.iter().find(|header| note.contains(&format!("'#include <{header}>'")));
+    let proposal = proposed.map(|header| format!("add #include <{header}>"));
+    proposal.or_else(|| note.starts_with("expected '").then(|| note.to_owned()))
 }
 
 /// As `parse`, for a tool that failed: there is at least one error, whatever it printed.
@@ -193,6 +201,13 @@ mod tests {
                 "kernel.c:3: warning: unused variable 'x'",
             ]
         );
+    }
+
+    #[test]
+    fn only_a_header_that_exists_is_proposed() {
+        let log = |header| format!("a.c:1:1: error: no 'x'\na.c:1:1: note: did you forget to '#include <{header}>'?");
+        assert_eq!(shown(&log("stdint.h")), ["a.c:1: error: no 'x'; add #include <stdint.h>"]);
+        assert_eq!(shown(&log("stdio.h")), ["a.c:1: error: no 'x'"]);
     }
 
     proptest! {

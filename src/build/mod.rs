@@ -21,6 +21,7 @@ use runner::Runner;
 use stage::Stage;
 use toolchain::Toolchain;
 
+pub(crate) use compile::library_functions;
 pub(crate) use diagnostics::{Diagnostic, Severity};
 pub(crate) use units::defines_kernel_main;
 

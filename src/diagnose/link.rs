@@ -1,6 +1,6 @@
 //! What to do about the usual build and link errors.
 
-use crate::build::Diagnostic;
+use crate::build::{Diagnostic, library_functions};
 
 const C_LIBRARY: [&str; 22] = [
     "printf", "sprintf", "snprintf", "puts", "putchar", "getchar", "scanf", "malloc", "calloc", "free", "exit",
@@ -10,11 +10,20 @@ const C_LIBRARY: [&str; 22] = [
 /// The first error, and advice where the message alone leaves people guessing.
 pub(crate) fn explain_build_failure(diagnostics: &[Diagnostic]) -> String {
     let errors = || diagnostics.iter().filter(|found| found.is_error());
-    let advised = errors().find_map(|error| Some((error, advice(&error.message)?)));
+    let advised = errors().find_map(|error| {
+        Some((error, invented_function(&error.message).or_else(|| advice(&error.message).map(Into::into))?))
+    });
     match (advised, errors().next()) {
         (Some((error, advice)), _) => format!("{}. {advice}", error.to_string().trim_end_matches('.')),
         (None, first) => first.map(ToString::to_string).unwrap_or_default(),
     }
+}
+
+/// A model that has seen `gfx_rect` expects a `gfx_circle`.
+fn invented_function(message: &str) -> Option<String> {
+    let (family, _) = message.strip_prefix("undefined reference to '")?.split('\'').next()?.split_once('_')?;
+    let functions = library_functions(&format!("{family}.h"))?.join(", ");
+    Some(format!("No source defines it, and {family}.h has only {functions}. Use those, or write it."))
 }
 
 fn advice(message: &str) -> Option<&'static str> {
