@@ -1,16 +1,11 @@
 //! Holds the code and the docs to what they say about themselves.
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use regex::Regex;
 
-use crate::support::repository;
-
-fn files_under(folder: &Path) -> Vec<PathBuf> {
-    let entries = folder.read_dir().unwrap().map(|entry| entry.unwrap().path());
-    entries.flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect()
-}
+use crate::support::{files_under, repository};
 
 /// Each source file's top module, its path, and its code without the tests.
 fn modules() -> Vec<(String, PathBuf, String)> {
