@@ -10,13 +10,13 @@ pub(super) const MACHINE: &str = include_str!("../../prompts/machine.md");
 pub(super) const WRITE: &str = "Write kernel.c in one code block.";
 pub(super) const REWRITE: &str = "Fix it. Write the whole kernel.c in one code block.";
 pub(super) const NO_CODE: &str = "That held no kernel. Write the whole kernel.c, with kernel_main, in one code block.";
-pub(super) const CODE_CUT_OFF: &str = "The token limit cut that off. Write a shorter kernel.c in one code block.";
+pub(super) const CODE_CUT_OFF: &str =
+    "That ran on too long, and was cut off. Write a shorter kernel.c in one code block.";
 /// It quotes no sample, which a small model would take for the answer.
 pub(super) const NO_CLAIM: &str =
     "First reply only with JSON, as in your first reply: the exact text that the screen must show, or [] for none.";
 pub(super) const NO_CALL: &str = "Text alone does nothing. Call a tool, or `finish` if the goal is met.";
-pub(super) const CALLS_CUT_OFF: &str =
-    "The token limit cut your reply off. Take smaller steps: split the code into several files, or edit in parts.";
+pub(super) const CALLS_CUT_OFF: &str = "Your reply ran on too long, and was cut off. Take smaller steps: split the code into several files, or edit in parts.";
 pub(super) const OVERTHOUGHT: &str = "Your reply was empty or all reasoning. Think less, and act now.";
 pub(super) const OVERTAKEN: &str = "The sources changed before this call was done, so it may not have run.";
 

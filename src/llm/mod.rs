@@ -6,6 +6,7 @@ mod discovery;
 mod endpoint;
 mod fault;
 mod recover;
+mod repetition;
 mod request;
 mod retry;
 mod stream;
@@ -88,7 +89,7 @@ pub(crate) struct Reply {
     pub(crate) reasoning: String,
     /// Calls that came as text are here too, and gone from `text`.
     pub(crate) calls: Vec<ToolCall>,
-    /// The token limit ended it.
+    /// The token limit ended it, or it went round in a loop.
     pub(crate) cut_off: bool,
     /// `None` if the server reports none.
     pub(crate) usage: Option<Usage>,

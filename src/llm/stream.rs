@@ -6,6 +6,7 @@ use anyhow::Result;
 use serde_json::Value;
 
 use super::fault::Fault;
+use super::repetition::is_looping;
 use super::{Progress, Usage};
 use crate::net::Failure;
 use crate::text;
@@ -162,6 +163,8 @@ impl Reader {
             let (text, reasoning) = (clipped(&self.draft.text), clipped(&self.draft.reasoning));
             self.draft = Draft { text, reasoning, cut_off: true, ..Draft::default() };
             self.done = true;
+        } else if is_piece && !self.finished && self.draft.is_looping() {
+            (self.draft.cut_off, self.done) = (true, true);
         }
         Ok(())
     }
@@ -183,6 +186,11 @@ impl Draft {
     fn size(&self) -> usize {
         let calls = self.calls.iter().map(|call| call.id.len() + call.name.len() + call.arguments.len());
         self.text.len() + self.reasoning.len() + calls.sum::<usize>()
+    }
+
+    fn is_looping(&self) -> bool {
+        let arguments = self.calls.last().map(|call| &call.arguments);
+        [&self.text, &self.reasoning].into_iter().chain(arguments).any(|text| is_looping(text))
     }
 
     fn extend(&mut self, message: &Value, is_piece: bool) {

@@ -154,6 +154,17 @@ fn an_answer_without_an_end_is_given_up() {
 }
 
 #[test]
+fn a_reply_that_goes_round_in_a_loop_is_cut_off_early() {
+    let endless = |chunk: String| read(std::iter::repeat(chunk.as_bytes()), &Request::default()).unwrap();
+    let line = "#include <stdint.h>\n";
+    for delta in [json!({"content": line}), json!({"reasoning_content": line})] {
+        let reply = endless(event(delta));
+        assert_eq!((reply.cut_off, reply.text.len() + reply.reasoning.len()), (true, 64 * line.len()));
+    }
+    assert_eq!(summary(&endless(piece(Some(0), "x", "build", line))), json!([["build", "problem"]]));
+}
+
+#[test]
 fn progress_is_reported_as_it_comes_and_usage_is_kept() {
     let timings = json!({"choices": [], "timings": {"cache_n": 24, "prompt_n": 10, "predicted_n": 5}});
     let prompt = json!({"choices": [], "prompt_progress": {"total": 34, "processed": 24}});

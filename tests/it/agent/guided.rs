@@ -74,7 +74,7 @@ fn a_model_that_has_called_a_tool_keeps_its_tools() {
 fn a_reply_that_is_cut_off_writes_nothing() {
     let project = Project::new();
     let server = without_tools([claim(&["hello"]), Answer::text(&format!("```c\n{HELLO}")).cut_off()]);
-    run(&project, &server, &[GOAL, "--max-iterations", "2"]).exits(1).says("cut that off");
+    run(&project, &server, &[GOAL, "--max-iterations", "2"]).exits(1).says("was cut off");
     assert!(!project.root().join("os/kernel.c").exists());
 }
 

@@ -1,0 +1,37 @@
+//! Notices a model that is caught in a loop, which would otherwise write on until the token limit.
+
+/// More than a screen has rows, as a kernel may well print the same one for each.
+const REPEATS: usize = 64;
+const MAX_PERIOD_BYTES: usize = 400;
+
+/// Whether the text ends in the same words, again and again. A table of numbers may be as regular as it likes.
+pub(super) fn is_looping(text: &str) -> bool {
+    let bytes = text.as_bytes();
+    let tail = |length| &bytes[bytes.len() - length..];
+    let repeats = |&period: &usize| tail(period * REPEATS).chunks(period).all(|unit| unit == tail(period));
+    (1..=MAX_PERIOD_BYTES.min(bytes.len() / REPEATS)).find(repeats).is_some_and(|period| holds_a_word(tail(period * 2)))
+}
+
+/// Three small letters that are not all hexadecimal. `true` and `false` fill tables, as numbers and constants do.
+fn holds_a_word(bytes: &[u8]) -> bool {
+    let is_word = |word: &[u8]| word.len() >= 3 && word.iter().any(|&letter| letter > b'f' && letter != b'x');
+    let is_filler =
+        |word: &[u8]| ["true", "false"].iter().any(|filler| filler.contains(&*String::from_utf8_lossy(word)));
+    bytes.split(|byte| !byte.is_ascii_lowercase()).any(|word| is_word(word) && !is_filler(word))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn words_that_go_round_are_a_loop_and_data_is_not() {
+        let after = |unit: &str, times| is_looping(&format!("int a;\n{}", unit.repeat(times)));
+        for unit in ["#include \"gfx.h\"\n", "    vga_putc(' ');\n", "Wait, let me check that again. "] {
+            assert!(after(unit, REPEATS) && !after(unit, 50), "{unit}");
+        }
+        for unit in ["0, ", "{0x00, 0xff, 0xdead},\n", "NULL, ", "false,", "\"#....xx..#\",\n", "═", "a"] {
+            assert!(!after(unit, 5000), "{unit}");
+        }
+    }
+}
