@@ -116,6 +116,7 @@ fn the_usual_link_errors_get_advice() {
         ("inline void f(void) {}\nvoid kernel_main(void) { f(); }", "`inline`"),
         ("int n = 1; void other(void);\nvoid kernel_main(void) { other(); }", "multiple definition of 'n'"),
         ("#include \"vga.h\"\nvoid kernel_main(void) { vga_print(42); }", "vga_print_int"),
+        ("#include \"vga.h\"\nvoid kernel_main(void) { vga_print(\"%d\", 1); }", "vga_printf"),
         ("char huge[200 << 20];\nvoid kernel_main(void) {}", "make its arrays smaller"),
         ("void _start(void) {}", "no Multiboot header"),
     ];
