@@ -53,6 +53,13 @@ impl Cell {
     }
 }
 
+/// Why no text screen can show this text, if none can.
+pub(crate) fn why_unshowable(text: &str) -> Option<String> {
+    let has_glyph = |c: char| matches!(c, ' '..='~' | '\n') || CP437_LOW.contains(c) || CP437_HIGH.contains(c);
+    let stranger = text.chars().find(|&c| !has_glyph(c))?;
+    Some(format!("code page 437 has no {stranger:?} (U+{:04X}), so no text screen can show it", u32::from(stranger)))
+}
+
 /// As in `white on blue`.
 pub(crate) fn color_name(attribute: u8) -> String {
     format!("{} on {}", COLOR_NAMES[usize::from(attribute & 0xF)], COLOR_NAMES[usize::from(attribute >> 4)])
@@ -99,6 +106,16 @@ mod tests {
         let glyphs = [0, 1, 0x1F, b'A', 0x7F, 0x82, 0xB0, 0xC9, 0xDB, 0xFE, 0xFF]
             .map(|code| Cell { code, attribute: PLAIN }.glyph());
         assert_eq!(String::from_iter(glyphs), " ☺▼A⌂é░╔█■ ");
+    }
+
+    #[test]
+    fn a_character_without_a_glyph_is_named() {
+        assert_eq!(why_unshowable("╔ café ☺\n"), None);
+        for (text, name) in
+            [("Привет", "U+041F"), ("cafe\u{301}", "U+0301"), ("a\u{A0}b", "U+00A0"), ("a\tb", "U+0009")]
+        {
+            assert!(why_unshowable(text).unwrap().contains(name), "{text}");
+        }
     }
 
     #[test]

@@ -22,7 +22,7 @@ use crate::event::{Event, Events};
 use crate::journal::Journal;
 use crate::llm::{Client, Message, ToolSchema};
 use crate::tools::{Task, ToolResult, Toolbox, Verdict};
-use crate::verify::Observation;
+use crate::verify::{Observation, Step};
 use crate::workspace::Workspace;
 use budget::Budget;
 use stall::{Stall, Stalls};
@@ -161,6 +161,9 @@ impl Agent {
             sandbox: self.config.sandbox.to_string(),
             resumed,
         })?;
+        for why in checks.iter().filter_map(Step::why_hopeless) {
+            self.events.warn(format!("One of your checks can never pass: {why}."))?;
+        }
         self.toolbox.begin(Task { run, goal, checks })
     }
 

@@ -83,7 +83,8 @@ impl Task {
         let content = |file| files.get(file).ok_or_else(|| refusal!("the task {name} has no {file}"));
         let origin = format!("{name}/{TASK_FILE}");
         let version = parse_toml::<toml::Table>(content(TASK_FILE)?, &origin)?.remove("version");
-        if let Some(version) = version.filter(|version| *version != FORMAT_VERSION.into()) {
+        let version = version.and_then(|version| version.as_integer());
+        if let Some(version) = version.filter(|&version| version != i64::from(FORMAT_VERSION)) {
             refuse!(
                 "{origin} has format version {version}, and this release reads {FORMAT_VERSION}. Upgrade maraging-loop."
             );
@@ -252,6 +253,7 @@ mod tests {
     fn a_faulty_task_is_refused_with_the_reason() {
         for (path, content, reason) in [
             ("task.toml", "version = 2\nnew = 1", "t/task.toml has format version 2"),
+            ("task.toml", "version = '1'", "t/task.toml:1: invalid type: string"),
             ("task.toml", "version = 1\ntier = 1\ngaol = 'x'", "t/task.toml:3: unknown field `gaol`"),
             ("check.toml", "[[step]]\nkeys = 'a'", "expects nothing"),
             ("check.toml", "[[step]]\nping = '10.0.2.15'", "add nic = "),

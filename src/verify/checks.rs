@@ -101,6 +101,10 @@ impl Guest<'_> {
     }
 
     fn expect(&mut self, step: &Step) -> Result<Holds> {
+        if let Some(why) = step.why_hopeless() {
+            self.settle(Patience::Glance)?;
+            return Ok(Err(why));
+        }
         let pattern = match step {
             Step::ExpectRegex(pattern) | Step::ExpectPacket(pattern) => Some(steps::regex(pattern)?),
             _ => None,

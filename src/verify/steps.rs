@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::error::{refusal, refuse};
-use crate::screen::COLOR_NAMES;
+use crate::screen::{self, COLOR_NAMES};
 use crate::vm::Button;
 use crate::{keys, text};
 
@@ -213,6 +213,14 @@ impl Step {
     /// Whether the step can fail, as opposed to giving input or waiting.
     pub(crate) fn is_expectation(&self) -> bool {
         !matches!(self, Self::Keys(_) | Self::Serial(_) | Self::Mouse(_) | Self::WaitMs(_) | Self::Udp { .. })
+    }
+
+    /// Why no kernel could pass the step, if none could.
+    pub(crate) fn why_hopeless(&self) -> Option<String> {
+        match self {
+            Self::ExpectText(text) | Self::ExpectStyled(Styled { text, .. }) => screen::why_unshowable(text),
+            _ => None,
+        }
     }
 
     /// Whether it gives input or lets time pass.
