@@ -44,7 +44,9 @@ impl Agent {
     fn has_use_for_a_claim(&self) -> bool {
         let goal = &self.state.goal;
         let is_drawn = self.config.video.is_some() || claim::is_about_graphics(&goal.text);
-        !is_drawn && !goal.checks.iter().any(Step::moves_the_guest_on)
+        let is_driven =
+            goal.checks.iter().any(Step::moves_the_guest_on) && goal.checks.iter().any(Step::is_expectation);
+        !is_drawn && !is_driven
     }
 
     fn ask_for_claim(&mut self, options: Request<'_>) -> Result<()> {

@@ -16,7 +16,8 @@ pub(super) const CODE_CUT_OFF: &str =
 pub(super) const NO_CLAIM: &str =
     "First reply only with JSON, as in your first reply: the exact text that the screen must show, or [] for none.";
 pub(super) const NO_CALL: &str = "Text alone does nothing. Call a tool, or `finish` if the goal is met.";
-pub(super) const CALLS_CUT_OFF: &str = "Your reply ran on too long, and was cut off. Take smaller steps: split the code into several files, or edit in parts.";
+pub(super) const CALLS_CUT_OFF: &str =
+    "Your reply ran on too long, and was cut off. Take smaller steps: write several files, or edit in parts.";
 pub(super) const OVERTHOUGHT: &str = "Your reply was empty or all reasoning. Think less, and act now.";
 pub(super) const OVERTAKEN: &str = "The sources changed before this call was done, so it may not have run.";
 

@@ -33,6 +33,11 @@ fn think(thought: &str) -> Answer {
     Answer::call("thinking", json!({"justification": thought}))
 }
 
+/// Long, but no loop, which would be cut off.
+fn filler(words: usize) -> String {
+    (0..words).map(|number| format!("{number:04} ")).collect()
+}
+
 fn printing(text: &str) -> String {
     format!("#include \"vga.h\"\nvoid kernel_main(void) {{\n    vga_print(\"{text}\");\n}}\n")
 }

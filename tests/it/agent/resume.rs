@@ -138,7 +138,7 @@ fn a_proved_run_is_proved_afresh_without_asking_the_model() {
 #[test]
 fn a_journal_that_cannot_grow_ends_the_run_and_is_resumable() {
     let project = Project::new();
-    let mut thoughts = (0..).map(|number| think(&format!("{number} {}", "word ".repeat(2000))));
+    let mut thoughts = (0..).map(|number| think(&format!("{number} {}", filler(2000))));
     let server = ModelServer::start(Props::default(), move |_| thoughts.next().unwrap());
     let program = project.command(&[GOAL, "--json", "--api-url", &server.url()]);
     let mut limited = in_place_of(&program, "sh");
@@ -148,5 +148,5 @@ fn a_journal_that_cannot_grow_ends_the_run_and_is_resumable() {
 
     let server = ModelServer::scripted([write_and_finish(HELLO)]);
     run(&project, &server, &["resume"]).exits(0);
-    assert_holds(&server.requests()[0].to_string(), "0 word word");
+    assert_holds(&server.requests()[0].to_string(), "0 0000 0001");
 }

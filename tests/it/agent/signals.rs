@@ -54,7 +54,7 @@ fn ctrl_c_during_the_boot_leaves_nothing_running() {
 #[test]
 fn a_second_ctrl_c_ends_a_program_that_is_stuck() {
     // This event is larger than the pipe, which nobody empties.
-    let (project, server) = (Project::new(), ModelServer::scripted([Answer::text(&"word ".repeat(60_000))]));
+    let (project, server) = (Project::new(), ModelServer::scripted([Answer::text(&filler(60_000))]));
     let mut running = Running::start(&project, &server.url(), &[GOAL]);
     while !running.stdout.fill_buf().unwrap().starts_with(b"{\"event\":\"replied\"") {
         running.next_event().unwrap();
