@@ -120,10 +120,8 @@ impl Agent {
         let only_prints = !claim.texts.is_empty()
             && settings.is_empty()
             && goal.checks.iter().all(|check| matches!(check, Step::ExpectText(_)))
-            && claim
-                .steps(&goal.text)
-                .iter()
-                .all(|step| step["keys"].is_null() && step["expect_styled"]["background"].is_null());
+            && claim.keys.is_empty()
+            && claim.steps(&goal.text).iter().all(|step| step["expect_styled"]["background"].is_null());
         let last_answer = self.state.last_answer.replace(prompts::MACHINE.trim_end(), "");
         let request = match last_answer.split_once(prompts::REWRITE).filter(|_| !kernel.is_empty()) {
             Some((failure, _)) => format!("{failure}{}", prompts::REWRITE),

@@ -30,7 +30,7 @@ impl Guest<'_> {
         // Whether the guest has visibly got somewhere since its boot or the last input.
         let mut has_answered = self.session.takes_input;
         for step in steps {
-            if !step.is_expectation() && !matches!(step, Step::WaitMs(_)) || matches!(step, Step::Ping(_)) {
+            if step.moves_the_guest_on() && !matches!(step, Step::WaitMs(_)) {
                 self.prepare_for_input(has_answered)?;
             } else if matches!(step, Step::ExpectNoText(_)) && !has_answered {
                 self.settle(Patience::Glance)?;
