@@ -6,9 +6,10 @@ use std::rc::Rc;
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
+use crate::check::Step;
+use crate::lab::Observation;
 use crate::llm::{Progress, Usage};
 use crate::secrets;
-use crate::verify::{Observation, Step};
 
 /// What a verdict rests on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

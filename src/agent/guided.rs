@@ -8,10 +8,10 @@ use super::claim::{self, Claim};
 use super::history::mentions;
 use super::state::{Change, Turn};
 use super::{Agent, code_block, prompts};
+use crate::check::Step;
+use crate::lab::observation::ScreenMode;
 use crate::llm::{Message, Reply, Request, ToolCall};
 use crate::tools::ToolResult;
-use crate::verify::Step;
-use crate::verify::observation::ScreenMode;
 
 const KERNEL: &str = "kernel.c";
 const CLAIM_TOKENS: u32 = 256;

@@ -16,13 +16,14 @@ mod state;
 use anyhow::Result;
 
 use crate::cancel;
+use crate::check::Step;
 use crate::config::{Config, ToolSet};
 use crate::error::refuse;
 use crate::event::{Event, Events};
 use crate::journal::Journal;
+use crate::lab::Observation;
 use crate::llm::{Client, Message, ToolSchema};
 use crate::tools::{Task, ToolResult, Toolbox, Verdict};
-use crate::verify::{Observation, Step};
 use crate::workspace::Workspace;
 use budget::Budget;
 use stall::{Stall, Stalls};

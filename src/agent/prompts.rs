@@ -1,8 +1,8 @@
 //! Everything that the loop itself says to the model. The longer texts are in `prompts/`.
 
 use super::claim::{self, Claim};
+use crate::check::Step;
 use crate::config::{Config, Nic, ToolSet};
-use crate::verify::Step;
 use crate::{packets, text};
 
 pub(super) const MACHINE: &str = include_str!("../../prompts/machine.md");

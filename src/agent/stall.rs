@@ -4,9 +4,9 @@ use std::collections::VecDeque;
 use std::fmt;
 
 use super::state::{Fingerprints, Turn};
+use crate::lab::Observation;
 use crate::text;
 use crate::tools::ToolResult;
-use crate::verify::Observation;
 
 /// The turns that are remembered.
 const WINDOW: usize = 30;

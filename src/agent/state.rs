@@ -8,13 +8,14 @@ use serde::{Deserialize, Serialize};
 use super::claim::Claim;
 use super::history::History;
 use super::prompts;
+use crate::check::Step;
 use crate::config::ToolSet;
 use crate::error::refuse;
 use crate::event::Event;
 use crate::journal::{self, Entry};
+use crate::lab::Observation;
 use crate::llm::{Message, ToolCall, Usage};
 use crate::text;
-use crate::verify::{Observation, Step};
 use crate::workspace::Workspace;
 
 const MAX_TRIED: usize = 24;

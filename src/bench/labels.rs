@@ -5,8 +5,8 @@ use serde::Serialize;
 
 use super::task::{Labelled, Task};
 use super::{Plan, failure, in_parallel, judge, put_sources};
-use crate::verify::observation::Severity;
-use crate::verify::{Boot, Lab, Outcome, Patience, Trial};
+use crate::lab::observation::Severity;
+use crate::lab::{Boot, Lab, Outcome, Patience, Trial};
 use crate::workspace::Workspace;
 
 /// In a quick round, how long a wrong kernel is given for each expectation.

@@ -8,10 +8,10 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::Sources;
+use crate::check::{self, Step};
 use crate::config::{Backend, Config, Nic, VideoMode};
 use crate::error::{refusal, refuse};
 use crate::text;
-use crate::verify::{Step, steps};
 use crate::workspace::MAX_SOURCE_BYTES;
 
 static BUILT_IN: include_dir::Dir<'_> = include_dir::include_dir!("$CARGO_MANIFEST_DIR/tasks");
@@ -91,7 +91,7 @@ impl Task {
         }
         let TaskFile { tier, goal, nic, video, .. } = parse_toml(content(TASK_FILE)?, &origin)?;
         let nic = nic.unwrap_or(Nic::None);
-        let steps = steps::parse_check_file(content(CHECK_FILE)?, &format!("{name}/{CHECK_FILE}"))?;
+        let steps = check::parse_check_file(content(CHECK_FILE)?, &format!("{name}/{CHECK_FILE}"))?;
         if goal.trim().is_empty() {
             refuse!("{origin}: the goal is blank");
         }

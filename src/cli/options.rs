@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde::Serialize;
 
+use crate::check::{self, Step};
 use crate::config::{self, Backend, Config, Feedback, Gate, Nic, Sandbox, ToolSet};
 use crate::error::refusal;
-use crate::verify::{Step, steps};
 use crate::workspace::Workspace;
 
 #[derive(clap::Args)]
@@ -105,7 +105,7 @@ impl Options {
         let (config, warnings) = config::load(workspace.root(), flags.clone())?;
         warnings.iter().for_each(|warning| super::complain("warning", warning));
         let mut checks = match &self.check {
-            Some(path) => steps::read_check_file(&super::find_file(&workspace, path))?,
+            Some(path) => check::read_check_file(&super::find_file(&workspace, path))?,
             None => Vec::new(),
         };
         for text in self.expect {

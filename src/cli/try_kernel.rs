@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::{Invocation, find_file, terminal};
+use crate::check::Step;
 use crate::config::{Backend, Sandbox};
 use crate::error::{Exit, refusal};
+use crate::lab::{Boot, ForeignImage, Lab, Patience, Selection, Trial};
 use crate::process;
-use crate::verify::{Boot, ForeignImage, Lab, Patience, Selection, Step, Trial};
 use crate::workspace::checkpoints::Checkpoints;
 use crate::workspace::{Sources, Workspace};
 

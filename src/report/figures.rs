@@ -2,8 +2,8 @@
 
 use serde::Serialize;
 
+use crate::lab::observation::{Diagnostic, Observation};
 use crate::llm::Usage;
-use crate::verify::observation::{Diagnostic, Observation};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]

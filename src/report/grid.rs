@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
+use crate::lab::observation::Screen;
 use crate::screen::PLAIN;
 use crate::text;
-use crate::verify::observation::Screen;
 
 /// The sixteen text colours as a VGA card shows them.
 pub(crate) const PALETTE: [u32; 16] = [
@@ -69,7 +69,7 @@ impl Grid {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::verify::observation::ColorRun;
+    use crate::lab::observation::ColorRun;
     use proptest::prelude::*;
 
     fn place() -> impl Strategy<Value = usize> {

@@ -7,7 +7,7 @@ use super::figures::Tone;
 use super::parts::{self, Beginning, Part, Step};
 use super::pictures::Pictures;
 use crate::event::Summary;
-use crate::verify::Observation;
+use crate::lab::Observation;
 use crate::workspace::Workspace;
 
 /// What can be taken in at a glance.
@@ -145,7 +145,7 @@ impl Film {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::verify::observation::Screen;
+    use crate::lab::observation::Screen;
 
     #[test]
     fn the_film_samples_evenly_keeps_both_ends_and_skips_repeats() {

@@ -6,8 +6,8 @@ use jiff::Timestamp;
 use super::figures::Tone;
 use crate::event::{Event, Summary};
 use crate::journal;
+use crate::lab::Observation;
 use crate::llm::Usage;
-use crate::verify::Observation;
 use crate::workspace::Workspace;
 
 pub(super) enum Part {

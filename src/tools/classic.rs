@@ -7,9 +7,10 @@ use serde::Deserialize;
 use super::catalog::Tool;
 use super::feedback::Detail;
 use super::{ToolResult, Toolbox, finish, writing};
+use crate::check::Mouse;
+use crate::check::Step;
 use crate::error::refuse;
-use crate::verify::steps::Mouse;
-use crate::verify::{Selection, Step};
+use crate::lab::Selection;
 use crate::{keys, text};
 
 const KERNEL: &str = "kernel.c";
@@ -139,7 +140,7 @@ impl Toolbox {
     }
 
     /// As `tell`, with the screenshot's timestamp, which `inspect_snapshot` takes.
-    fn tell_with_timestamp(&mut self, observation: &crate::verify::Observation, detail: Detail) -> Result<ToolResult> {
+    fn tell_with_timestamp(&mut self, observation: &crate::lab::Observation, detail: Detail) -> Result<ToolResult> {
         let saved = observation.screenshot.as_ref().map(|path| format!("Saved {path}."));
         Ok(self.tell(observation, detail)?.followed_by(ToolResult::plain(saved.unwrap_or_default())))
     }

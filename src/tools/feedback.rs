@@ -7,8 +7,8 @@ use anyhow::Result;
 use super::{ToolResult, Toolbox};
 use crate::config::Feedback;
 use crate::error::refusal;
-use crate::verify::observation::ScreenMode;
-use crate::verify::{Observation, Outcome};
+use crate::lab::observation::ScreenMode;
+use crate::lab::{Observation, Outcome};
 
 /// A screen shorter than this costs little more to repeat than to refer to.
 const WORTH_ELIDING_CHARACTERS: usize = 200;

@@ -10,13 +10,14 @@ use super::catalog::Tool;
 use super::feedback::Detail;
 use super::steps::{self, Written, single};
 use super::{ToolResult, Toolbox, Verdict};
+use crate::check::CpuFact;
+use crate::check::Step;
 use crate::config::Feedback;
 use crate::error::refuse;
 use crate::event::Proof;
+use crate::lab::observation::ScreenMode;
+use crate::lab::{Boot, Observation, Outcome, Patience, Trial};
 use crate::text;
-use crate::verify::observation::ScreenMode;
-use crate::verify::steps::CpuFact;
-use crate::verify::{Boot, Observation, Outcome, Patience, Step, Trial};
 use crate::vision::Judgement;
 
 /// A pattern that matches both of these says nothing about a screen.

@@ -10,11 +10,12 @@ use serde::Deserialize;
 use super::catalog::Tool;
 use super::clearance::diff_all;
 use super::{ToolResult, Toolbox};
+use crate::check::Step;
 use crate::config::Feedback;
 use crate::error::{refusal, refuse};
+use crate::lab::Observation;
 use crate::memory::{MAX_FACT_CHARS, Memory, ModelScope};
 use crate::text;
-use crate::verify::{Observation, Step};
 
 /// A model's own word is worth less than a fix that was seen to work.
 const STATED_CONFIDENCE: f64 = 0.6;

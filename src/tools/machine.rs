@@ -10,7 +10,7 @@ use super::steps::{self, Written, single};
 use super::{ToolResult, Toolbox};
 use crate::config::Feedback;
 use crate::error::refuse;
-use crate::verify::Outcome;
+use crate::lab::Outcome;
 
 /// Boot afresh; then keys and steps as for input.
 #[derive(Deserialize, JsonSchema)]

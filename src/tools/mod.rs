@@ -20,11 +20,12 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
+use crate::check::Step;
 use crate::config::{Config, ToolSet};
 use crate::error::{Refusal, refuse};
 use crate::event::{Event, Events, Proof};
+use crate::lab::{Lab, Observation, Selection};
 use crate::llm::{Client, ToolCall, ToolSchema};
-use crate::verify::{Lab, Observation, Selection, Step};
 use crate::vision::Vision;
 use crate::workspace::Workspace;
 use crate::workspace::checkpoints::Checkpoints;

@@ -4,8 +4,8 @@ use anyhow::Result;
 use serde_json::{Map, Value, json};
 
 use super::arguments;
+use crate::check::Step;
 use crate::error::{refusal, refuse};
-use crate::verify::Step;
 
 const MAX_STEPS: usize = 1000;
 const MAX_TOTAL_WAIT_MS: u64 = 600_000;

@@ -4,9 +4,10 @@ use anyhow::Result;
 
 use super::feedback::Detail;
 use super::{ToolResult, Toolbox};
+use crate::check::Step;
 use crate::event::Event;
-use crate::verify::observation::{Diagnostic, Severity};
-use crate::verify::{Boot, Observation, Patience, Selection, Step, Trial};
+use crate::lab::observation::{Diagnostic, Severity};
+use crate::lab::{Boot, Observation, Patience, Selection, Trial};
 use crate::workspace::checkpoints::Checkpoint;
 
 impl Toolbox {

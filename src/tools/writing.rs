@@ -11,7 +11,7 @@ use super::{ToolResult, Toolbox};
 use crate::build::defines_kernel_main;
 use crate::error::refuse;
 use crate::event::Event;
-use crate::verify::Selection;
+use crate::lab::Selection;
 use crate::workspace::SourceName;
 use crate::workspace::checkpoints::Author;
 use crate::{lint, text};

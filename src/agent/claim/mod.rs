@@ -193,7 +193,7 @@ mod tests {
             let is_known = |text: &String| goal.contains(text) || claimed.contains(text);
             prop_assert!(claim.texts.iter().all(|text| !text.trim().is_empty() && is_known(text)));
             for step in claim.steps(&goal) {
-                prop_assert!(crate::verify::Step::from_json(step).is_ok());
+                prop_assert!(crate::check::Step::from_json(step).is_ok());
             }
         }
     }

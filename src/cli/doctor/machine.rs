@@ -3,9 +3,10 @@
 use anyhow::{Context, Result, bail};
 
 use super::{Findings, Status};
+use crate::check::Step;
 use crate::config::{Config, Nic, Sandbox};
+use crate::lab::{Boot, Lab, Outcome, Patience, Trial};
 use crate::process::programs::{self, Program};
-use crate::verify::{Boot, Lab, Outcome, Patience, Step, Trial};
 use crate::workspace::{SourceName, Workspace};
 use crate::{process, text};
 

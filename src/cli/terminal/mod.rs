@@ -14,9 +14,9 @@ use anstyle::Style;
 use anyhow::Result;
 
 use crate::event::{Event, Sink, Summary};
+use crate::lab::Observation;
 use crate::report::figures::{counted, diff_size, duration, tokens};
 use crate::text;
-use crate::verify::Observation;
 use crate::workspace::Workspace;
 use console::{BAD, BOLD, Console, DIM, GOOD, Line, PLAIN, WARNING};
 use fields::Fields;

@@ -3,10 +3,10 @@
 use super::console::{BAD, Console, DIM, GOOD, Line, PLAIN, WARNING};
 use super::fields::{Fields, shown_path};
 use super::screen;
+use crate::lab::observation::{Diagnostic, Location, Severity};
+use crate::lab::{Boot, Observation, Outcome};
 use crate::report::figures::{Tone, advice, counted, duration};
 use crate::text;
-use crate::verify::observation::{Diagnostic, Location, Severity};
-use crate::verify::{Boot, Observation, Outcome};
 use crate::workspace::Workspace;
 
 /// The most lines of one kind, in a run and for `try`.

@@ -2,11 +2,11 @@
 
 use minijinja::{Value, context};
 
+use crate::lab::Observation;
+use crate::lab::observation::ScreenMode;
 use crate::report::grid::{Grid, USUAL_COLUMNS, USUAL_ROWS};
 use crate::report::pictures::Pictures;
 use crate::text;
-use crate::verify::Observation;
-use crate::verify::observation::ScreenMode;
 
 /// What the markup around one coloured stretch of text costs.
 const SPAN_CHARACTERS: usize = 30;

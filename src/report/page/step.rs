@@ -5,12 +5,12 @@ use minijinja::{Value, context};
 
 use super::screen::{self, Crop};
 use crate::event::Event;
+use crate::lab::Observation;
+use crate::lab::observation::Screen;
 use crate::report::figures::{Tone, advice, diff_body, diff_size, duration, grouped, local_time, tokens};
 use crate::report::parts::Step;
 use crate::report::pictures::Pictures;
 use crate::text;
-use crate::verify::Observation;
-use crate::verify::observation::Screen;
 
 const GIST_CHARACTERS: usize = 140;
 

@@ -6,8 +6,8 @@ use anyhow::Result;
 
 use super::guest::{Guest, Rest};
 use super::observation::CheckResult;
-use super::steps::{self, CpuFact, Mouse, Rgb, Step, Styled};
 use super::watch::{Look, Patience, Watch};
+use crate::check::{self, CpuFact, Mouse, Rgb, Step, Styled};
 use crate::screen::{self, TextScreen};
 use crate::vm::MouseEvent;
 use crate::vm::state::{Activity, TrapKind};
@@ -106,7 +106,7 @@ impl Guest<'_> {
             return Ok(Err(why));
         }
         let pattern = match step {
-            Step::ExpectRegex(pattern) | Step::ExpectPacket(pattern) => Some(steps::regex(pattern)?),
+            Step::ExpectRegex(pattern) | Step::ExpectPacket(pattern) => Some(check::regex(pattern)?),
             _ => None,
         };
         let (mut watch, mut next_ping) = (Watch::new(self)?, Duration::ZERO);

@@ -8,12 +8,10 @@ mod inspect;
 mod lab;
 pub(crate) mod observation;
 mod observe;
-pub(crate) mod steps;
 mod watch;
 
 pub(crate) use crate::workspace::Selection;
 pub(crate) use foreign::ForeignImage;
 pub(crate) use lab::{Lab, Trial};
 pub(crate) use observation::{Boot, Observation, Outcome};
-pub(crate) use steps::Step;
 pub(crate) use watch::Patience;

@@ -7,8 +7,9 @@ use anyhow::{Context, Result};
 
 use super::guest::{Guest, Kernel, Rest, Session};
 use super::observation::{Diagnostic, Timings};
-use super::{Boot, ForeignImage, Observation, Patience, Selection, Step};
+use super::{Boot, ForeignImage, Observation, Patience, Selection};
 use crate::build::{Build, Builder, Built};
+use crate::check::Step;
 use crate::config::{Config, Nic};
 use crate::error::refuse;
 use crate::packets::Peer;
