@@ -88,7 +88,9 @@ impl Clock {
 
 /// The guest runs on while a pause is on its way, and an idle one skips to its next timer, which may be 55 ms off.
 /// So a timer that the guest cannot see ticks every microsecond, which slows its clock to a crawl.
-fn brake_after(microseconds: u64) -> [String; 4] {
-    let settings = ["status off", &format!("interval {}", microseconds + 1), "status on", "interval 1"];
-    settings.map(|setting| monitor(&format!("qom-set /objects/brake {setting}")))
+///
+/// A new filter arms its timer once, for its first interval. It stays off: QEMU 11 would arm it again at each change.
+fn brake_after(microseconds: u64) -> [String; 3] {
+    let anew = format!("object_add filter-buffer,id=brake,netdev=nowhere,interval={},status=off", microseconds + 1);
+    ["object_del brake", &anew, "qom-set /objects/brake interval 1"].map(monitor)
 }

@@ -23,7 +23,7 @@ pub(super) const ALARM_SLOT: u32 = 0x1F;
 ///   which runs from the start even while it is off.
 const MACHINE: &str = "-M pc,smm=off,vmport=off -accel tcg,tb-size=32 -m 128 -nodefaults -no-user-config -display none -S \
     -rtc clock=vm -device VGA,vgamem_mb=256 -action reboot=shutdown,shutdown=pause \
-    -watchdog-action pause -mon qmp,mode=control -gdb chardev:gdb -serial chardev:serial \
+    -watchdog-action pause -qmp chardev:qmp -gdb chardev:gdb -serial chardev:serial \
     -device isa-debugcon,chardev=debug -d int,cpu_reset \
     -netdev hubport,id=nowhere,hubid=0 -object filter-buffer,id=brake,netdev=nowhere,interval=4000000000,status=off";
 
