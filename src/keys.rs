@@ -1,6 +1,8 @@
 //! Keys as people write them (`ls<Enter>`, `<Ctrl-C>`), and their scancodes on a US keyboard.
 
 use anyhow::Result;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use crate::error::{refusal, refuse};
 use crate::text;
@@ -141,6 +143,15 @@ fn keys_for(character: char) -> Result<Vec<Key>> {
         }
     }
     refuse!("a US keyboard has no key for {character:?}; use ASCII and names such as <Enter>")
+}
+
+/// A button of the mouse.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Button {
+    Left,
+    Right,
+    Middle,
 }
 
 #[cfg(test)]

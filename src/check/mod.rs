@@ -1,23 +1,32 @@
 //! The steps of a check: input to give and things to expect, from a check file or from the model.
 
+mod schema;
+
 use std::fmt;
 use std::net::Ipv4Addr;
 use std::path::Path;
 
 use anyhow::Result;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::error::{refusal, refuse};
+use crate::keys::Button;
 use crate::screen::{self, COLOR_NAMES};
-use crate::vm::Button;
 use crate::{keys, text};
+
+#[allow(unused_imports, reason = "the tools and the request for a check take them up next")]
+pub(crate) use schema::{compact_step_schema, step_schema};
 
 const FORMAT_VERSION: u32 = 1;
 const MAX_FILE_BYTES: u64 = 1 << 20;
 const MAX_WAIT_MS: u64 = 600_000;
 const MAX_MOUSE_MOVE: u32 = 10_000;
 const MAX_SERIAL_BYTES: usize = 4000;
+
+/// The kinds of step that need a network card.
+pub(crate) const NETWORK_STEPS: [&str; 3] = ["expect_packet", "ping", "udp"];
 
 /// Each kind of step, with a value to show in errors.
 const EXAMPLES: [(&str, &str); 14] = [
@@ -37,7 +46,7 @@ const EXAMPLES: [(&str, &str); 14] = [
     ("udp", "{ port = 7, text = \"hello\" }"),
 ];
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub(crate) enum Step {
     ExpectText(String),
@@ -67,7 +76,7 @@ pub(crate) enum Step {
 }
 
 /// Text in a colour or at a place; rows and columns count from 0.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Styled {
     pub(crate) text: String,
@@ -82,7 +91,7 @@ pub(crate) struct Styled {
 }
 
 /// In this order: `press`, the move, `release`, `click`. So one step can drag.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Mouse {
     pub(crate) dx: i32,
@@ -95,7 +104,7 @@ pub(crate) struct Mouse {
     pub(crate) click: Option<Button>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum CpuFact {
     /// In `hlt` with interrupts on.
@@ -230,7 +239,7 @@ impl Step {
 
     /// Whether the step needs a network card.
     pub(crate) fn uses_network(&self) -> bool {
-        matches!(self, Self::ExpectPacket(_) | Self::Ping(_) | Self::Udp { .. })
+        NETWORK_STEPS.iter().any(|kind| serde_json::to_value(self).is_ok_and(|step| step.get(kind).is_some()))
     }
 }
 

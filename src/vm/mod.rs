@@ -10,11 +10,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use image::RgbImage;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
 use crate::config::{Backend, Config};
-use crate::keys::Chord;
+use crate::keys::{Button, Chord};
 use crate::screen::TextScreen;
 use crate::workspace::Workspace;
 use state::{Activity, MachineState, Registers, Traps};
@@ -40,14 +38,6 @@ pub(crate) struct KernelLayout {
     pub(crate) extent: Range<u32>,
     /// Unused memory below the built-in stack.
     pub(crate) stack_guard: Option<Range<u32>>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum Button {
-    Left,
-    Right,
-    Middle,
 }
 
 #[derive(Clone, Copy, Debug)]
