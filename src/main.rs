@@ -32,6 +32,7 @@ mod text;
 mod tools;
 mod vision;
 mod vm;
+mod workbench;
 mod workspace;
 
 fn main() -> std::process::ExitCode {

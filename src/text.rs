@@ -1,30 +1,44 @@
 //! Decoding, clipping and escaping of text that comes from outside.
 
+use std::borrow::Cow;
 use std::fmt::Write;
+use std::ops::Range;
+
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 
 /// Ends the note that `clip` puts in place of the middle.
 pub(crate) const LEFT_OUT: &str = " characters left out …]";
 
-/// Reads a text file however it was saved: UTF-8, UTF-16 or Latin-1, any line ending, BOM or not.
+/// Text as people save it, with LF line ends. UTF-16 that lacks its mark is read by leaving out the NULs.
 pub(crate) fn decode(bytes: &[u8]) -> String {
-    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-        let units: Vec<u16> = bytes.as_chunks().0.iter().map(|pair| unit(*pair)).collect();
-        String::from_utf16_lossy(&units)
+    encoded(bytes).0.replace('\0', "").replace("\r\n", "\n").replace('\r', "\n")
+}
+
+/// The text with its own line ends, and its encoding: the one that its mark names, else UTF-8 or Latin-1.
+fn encoded(bytes: &[u8]) -> (Cow<'_, str>, &'static Encoding) {
+    let (text, encoding, _) = str::from_utf8(bytes).map_or(WINDOWS_1252, |_| UTF_8).decode(bytes);
+    (text, encoding)
+}
+
+/// Replaces a range of `decode(bytes)` and leaves every other byte. `new` gets the file's encoding and line ends;
+/// `None` if it cannot be written in them.
+pub(crate) fn splice(bytes: &[u8], range: Range<usize>, new: &str) -> Option<Vec<u8>> {
+    let (text, encoding) = encoded(bytes);
+    let mut kept =
+        text.bytes().enumerate().filter(|&(at, byte)| byte != 0 && !text.as_bytes()[..=at].ends_with(b"\r\n"));
+    let start = kept.clone().nth(range.start).map_or(text.len(), |(at, _)| at);
+    let end = kept.nth(range.end).map_or(text.len(), |(at, _)| at);
+    let line_end = ["\r\n", "\r"].into_iter().find(|line_end| text.contains(line_end)).unwrap_or("\n");
+    let edited = [&text[..start], &new.replace('\n', line_end), &text[end..]].concat();
+    let units = |unit: fn(u16) -> [u8; 2]| edited.encode_utf16().flat_map(unit).collect();
+    let body: Vec<u8> = match encoding.encode(&edited) {
+        _ if encoding == UTF_16LE => units(u16::to_le_bytes),
+        _ if encoding == UTF_16BE => units(u16::to_be_bytes),
+        (body, _, lacks_a_character) if !lacks_a_character && !text.contains('\0') => body.into(),
+        _ => return None,
     };
-    let text = match bytes {
-        [0xFF, 0xFE, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xFE, 0xFF, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        [1..=0x7F, 0, 1..=0xFF, 0, ..] => utf16(bytes, u16::from_le_bytes),
-        [0, 1..=0x7F, 0, 1..=0xFF, ..] => utf16(bytes, u16::from_be_bytes),
-        _ => {
-            let bytes = bytes.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(bytes);
-            match std::str::from_utf8(bytes) {
-                Ok(text) => text.to_owned(),
-                Err(_) => bytes.iter().map(|&byte| char::from(byte)).collect(),
-            }
-        }
-    };
-    if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text }
+    let mark = Encoding::for_bom(bytes).map_or(0, |(_, length)| length);
+    Some([&bytes[..mark], &body].concat())
 }
 
 /// At most about `limit` characters: the start and the end, and how much lay between them.
@@ -106,6 +120,18 @@ mod tests {
         for bytes in saved {
             assert_eq!(decode(&bytes), clean, "{bytes:?}");
         }
+    }
+
+    #[test]
+    fn a_splice_leaves_every_other_byte() {
+        let edit = |bytes: &[u8], new| {
+            let at = decode(bytes).find("a\nb").unwrap();
+            splice(bytes, at..at + 3, new)
+        };
+        assert_eq!(edit(b"\xC9\x81\xF6\r\na\r\nb\n", "é\nc").unwrap(), b"\xC9\x81\xF6\r\n\xE9\r\nc\n");
+        assert_eq!(edit("\u{FEFF}╔a\nb".as_bytes(), "╗").unwrap(), "\u{FEFF}╔╗".as_bytes());
+        assert_eq!(edit(b"\xFF\xFEx\0a\0\n\0b\0", "é").unwrap(), b"\xFF\xFEx\0\xE9\0");
+        assert_eq!(edit(b"\xE9a\nb", "╗"), None);
     }
 
     #[test]

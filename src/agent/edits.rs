@@ -26,7 +26,12 @@ struct Undo {
 impl Agent {
     /// The sources that are not as the model knows them.
     fn changed_sources(&self) -> Result<Changed> {
-        let texts = self.workspace.sources()?.texts;
+        let texts = self
+            .workspace
+            .sources()?
+            .texts()
+            .map(|(name, text)| (name.to_owned(), text.to_owned()))
+            .collect::<BTreeMap<_, _>>();
         let names: BTreeSet<_> = texts.keys().chain(self.state.sources.keys()).collect();
         let now = names.into_iter().map(|name| (name.clone(), texts.get(name).map(|text| text::fingerprint([text]))));
         Ok(now.filter(|(name, fingerprint)| self.state.sources.get(name) != fingerprint.as_ref()).collect())
@@ -63,7 +68,12 @@ impl Agent {
         if changed.keys().any(|name| named.contains(name.as_str())) {
             return self.events.inform("The reply is dropped, because a file that it names has changed meanwhile.");
         }
-        let mut files = self.workspace.sources()?.texts;
+        let mut files = self
+            .workspace
+            .sources()?
+            .texts()
+            .map(|(name, text)| (name.to_owned(), text.to_owned()))
+            .collect::<BTreeMap<_, _>>();
         files.retain(|name, _| named.contains(name.as_str()));
         let undo = serde_json::to_vec(&Undo { version: UNDO_VERSION, files })?;
         self.workspace.put(&run_folder(self.journal.run()), UNDO_FILE, &undo)?;

@@ -4,10 +4,11 @@ use anyhow::{Context, Result};
 use serde::Serialize;
 
 use super::task::{Labelled, Task};
-use super::{Plan, failure, in_parallel, judge, put_sources};
+use super::{Plan, failure, in_parallel, judge};
 use crate::lab::observation::Severity;
 use crate::lab::{Boot, Lab, Outcome, Patience, Trial};
-use crate::workspace::Workspace;
+use crate::workbench::outputs;
+use crate::workspace::{Sources, Workspace};
 
 /// In a quick round, how long a wrong kernel is given for each expectation.
 const QUICK_TIMEOUT_SECONDS: f64 = 3.0;
@@ -49,17 +50,19 @@ pub(crate) fn verify(plan: &Plan<'_>, mut report: impl FnMut(&Finding)) -> Resul
 fn try_kernel(plan: &Plan<'_>, task: &Task, kernel: &Labelled, repeat: u32) -> Result<Finding> {
     let folder = tempfile::tempdir().context("cannot make a temporary folder")?;
     let workspace = Workspace::open(folder.path())?;
-    put_sources(&workspace, &kernel.sources)?;
+    let sources = kernel.sources.iter().fold(Sources::default(), |sources, (name, text)| sources.with(name, &**text));
     let mut config = task.configure(plan.config);
     if !kernel.must_pass {
         config.timeout_seconds = config.timeout_seconds.min(QUICK_TIMEOUT_SECONDS);
     }
     let mut lab = Lab::new(&workspace, &config)?;
-    let as_judged = repeat.is_multiple_of(2) && lab.compile()?.iter().all(|found| found.severity != Severity::Error);
+    let as_judged =
+        repeat.is_multiple_of(2) && lab.compile(&sources)?.iter().all(|found| found.severity != Severity::Error);
     let observation = if as_judged {
+        outputs::publish(&workspace, lab.image())?;
         judge(&workspace, task, plan.config)?
     } else {
-        lab.run(&Trial { boot: Boot::Direct, steps: &task.steps, patience: Patience::Glance })?
+        lab.run(&sources, &Trial { boot: Boot::Direct, steps: &task.steps, patience: Patience::Glance })?
     };
     let built = observation.outcome != Outcome::BuildFailed;
     Ok(Finding {

@@ -21,7 +21,7 @@ use results::{Attempt, Results};
 use task::Task;
 
 /// File names in `os/`, and their text.
-type Sources = BTreeMap<String, String>;
+type Texts = BTreeMap<String, String>;
 
 pub(crate) struct Plan<'a> {
     pub(crate) tasks: &'a [Task],
@@ -65,7 +65,7 @@ pub(crate) fn server(config: &Config) -> Result<ServerInfo> {
     Ok(Client::connect(&config.api_url, config.model.as_deref(), config, &mut |_| {})?.info().clone())
 }
 
-fn put_sources(workspace: &Workspace, sources: &Sources) -> Result<()> {
+fn put_sources(workspace: &Workspace, sources: &Texts) -> Result<()> {
     sources.iter().try_for_each(|(name, text)| workspace.put("os", name, text.as_bytes()))
 }
 

@@ -7,7 +7,7 @@ use anyhow::Result;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::Sources;
+use super::Texts;
 use crate::check::{self, Step};
 use crate::config::{Backend, Config, Nic, VideoMode};
 use crate::error::{refusal, refuse};
@@ -35,7 +35,7 @@ pub(crate) struct Task {
     video: Option<VideoMode>,
     pub(super) steps: Vec<Step>,
     /// What `os/` holds when the model begins.
-    pub(super) start: Sources,
+    pub(super) start: Texts,
     /// Changes with anything that the model is given or judged by.
     pub(super) fingerprint: String,
     files: Files,
@@ -69,7 +69,7 @@ struct Edit {
 /// A kernel of a task, and what its folder's name says of it.
 pub(super) struct Labelled {
     pub(super) label: String,
-    pub(super) sources: Sources,
+    pub(super) sources: Texts,
     pub(super) must_pass: bool,
     /// A wrong kernel that does not build would fail any check.
     pub(super) must_build: bool,
@@ -101,7 +101,7 @@ impl Task {
         if nic == Nic::None && steps.iter().any(Step::uses_network) {
             refuse!("{name}/{CHECK_FILE} uses the network: add nic = \"rtl8139\" to {origin}");
         }
-        let start = overlay(name, &files, START, Sources::new())?;
+        let start = overlay(name, &files, START, Texts::new())?;
         let fingerprint = text::fingerprint([serde_json::to_vec(&(&goal, nic, video, &steps, &start))?]);
         Ok(Self { name: name.into(), tier, goal, nic, video, steps, start, fingerprint, files })
     }
@@ -135,7 +135,7 @@ impl Task {
 }
 
 /// `sources` with a folder's files put over them, and then its edits made.
-fn overlay(task: &str, files: &Files, folder: &str, mut sources: Sources) -> Result<Sources> {
+fn overlay(task: &str, files: &Files, folder: &str, mut sources: Texts) -> Result<Texts> {
     let prefix = format!("{folder}/");
     sources.extend(files.iter().filter_map(|(path, text)| Some((path.strip_prefix(&prefix)?.into(), text.clone()))));
     let Some(edits) = sources.remove(EDITS_FILE) else { return Ok(sources) };

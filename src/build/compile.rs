@@ -14,7 +14,7 @@ use super::{Built, units};
 use crate::config::Config;
 use crate::process::programs;
 use crate::symbols::{self, RUNTIME_FOLDER};
-use crate::workspace::{RUNTIME, Sources};
+use crate::workspace::{Language, RUNTIME, Sources};
 use crate::{lint, text};
 
 pub(super) const OBJECTS: &str = ".maraging/build/in/objects";
@@ -78,7 +78,7 @@ impl Compiler<'_> {
         {
             return Ok(promote_fatal_warnings(object));
         }
-        args.extend(["-o".into(), self.stage.output_path(&object_file)]);
+        args.extend(["-o".into(), Stage::output_path(&object_file)]);
         let mut output = self.runner.run(&program, &args)?;
         let own_names = library_names_redefined(&output.stderr);
         if !output.succeeded() && !own_names.is_empty() {
@@ -104,8 +104,8 @@ impl Compiler<'_> {
 
     /// The first layer of defence, unless the user has turned it off.
     pub(super) fn check_source(&self, name: &str) -> Vec<Diagnostic> {
-        let source = self.sources.texts.get(name).filter(|_| self.config.source_check);
-        let names: Vec<String> = self.sources.texts.keys().cloned().collect();
+        let source = self.sources.text(name).filter(|_| self.config.source_check);
+        let names: Vec<String> = self.sources.texts().map(|(name, _)| name.to_owned()).collect();
         let violations = source.map(|source| lint::check_among(name, source, &names)).unwrap_or_default();
         violations
             .into_iter()
@@ -116,10 +116,12 @@ impl Compiler<'_> {
     fn command(&self, unit: &str) -> Result<(PathBuf, Vec<String>)> {
         let words = |flags: &str| flags.split_whitespace().map(String::from).collect::<Vec<_>>();
         // Keeps the workspace's path out of the kernel, which is then the same wherever it is built.
-        let relative_paths = format!("{}=.", self.stage.input.display());
-        let (program, mut args) = if unit.ends_with(".asm") {
+        // The option ends the path at its first `=`, so such a path stays.
+        let stage = self.stage.input.to_str().filter(|path| !path.contains('=')).unwrap_or(".");
+        let relative_paths = format!("{stage}=.");
+        let (program, mut args) = if Language::Nasm.is(unit) {
             (programs::NASM.find()?, words("-f elf32 -g -F dwarf"))
-        } else if unit.ends_with(".s") {
+        } else if Language::Assembly.is(unit) {
             let mut args = words("--32 -g --debug-prefix-map");
             args.push(relative_paths);
             if let Some(mode) = self.config.video.filter(|_| unit.starts_with(RUNTIME_FOLDER)) {
@@ -139,6 +141,8 @@ impl Compiler<'_> {
                 self.toolchain.headers.clone(),
                 format!("-fdebug-prefix-map={relative_paths}"),
             ]);
+            // To gcc, `.C` means C++.
+            args.extend(words(if Language::C.is(unit) { "-x c" } else { "" }));
             (self.toolchain.gcc.clone(), args)
         };
         args.push(unit.into());
@@ -149,13 +153,13 @@ impl Compiler<'_> {
     fn key(&self, program: &Path, args: &[String], dependencies: &BTreeSet<&str>) -> String {
         let setting =
             format!("{} {} {args:?} {}", env!("CARGO_PKG_VERSION"), toolchain::identity(program), self.config.sandbox);
-        let texts = dependencies.iter().flat_map(|name| [name.as_bytes(), self.sources.texts[*name].as_bytes()]);
-        let assets = self.sources.assets.values().filter(|_| !dependencies.is_empty()).map(Vec::as_slice);
+        let is_read =
+            |name: &str| dependencies.contains(name) || (!dependencies.is_empty() && Language::of(name).is_none());
+        let read = self.sources.files().filter(|(name, _)| is_read(name));
         text::fingerprint(
             [setting.as_bytes()]
                 .into_iter()
-                .chain(texts)
-                .chain(assets)
+                .chain(read.flat_map(|(name, bytes)| [name.as_bytes(), bytes]))
                 .chain(RUNTIME.files().map(|file| file.contents())),
         )
     }

@@ -130,7 +130,7 @@ fn tidy(message: &str) -> String {
 
 /// An interrupt handler and `kernel_main` are given their parameters, so not using one is no mistake.
 fn is_imposed_parameter(diagnostic: &Diagnostic, sources: &Sources) -> bool {
-    let source = diagnostic.file.as_ref().and_then(|file| sources.texts.get(file));
+    let source = diagnostic.file.as_ref().and_then(|file| sources.text(file));
     let Some((source, line)) = source.zip(diagnostic.line) else { return false };
     let mut signature = source.lines().take(line as usize).skip((line as usize).saturating_sub(2));
     diagnostic.message.starts_with("unused parameter")
@@ -164,8 +164,7 @@ pub(super) fn condense(mut found: Vec<Diagnostic>, sources: &Sources) -> Vec<Dia
             diagnostic.message +=
                 &format!(" (also line {})", also.iter().map(u32::to_string).collect::<Vec<_>>().join(", "));
         }
-        let source =
-            || sources.texts.get(diagnostic.file.as_ref()?)?.lines().nth(diagnostic.line?.checked_sub(1)? as usize);
+        let source = || sources.text(diagnostic.file.as_ref()?)?.lines().nth(diagnostic.line?.checked_sub(1)? as usize);
         Diagnostic { source: source().map(|line| text::one_line(line, 160)), ..diagnostic }
     };
     let counts = [Severity::Error, Severity::Warning].into_iter().zip(left_out).filter(|&(_, count)| count > 0);

@@ -10,7 +10,6 @@ use super::toolchain;
 use crate::process::programs;
 use crate::symbols::{self, Multiboot};
 use crate::text;
-use crate::workspace::Workspace;
 
 const ISOS: &str = ".maraging/build/isos";
 const MAX_CACHED_ISOS: usize = 8;
@@ -35,7 +34,8 @@ pub(super) fn make(kernel: &[u8], stage: &Stage, runner: &Runner<'_>) -> Result<
     let modules = modules.context(
         "GRUB's modules for BIOS machines are not installed. On Debian or Ubuntu: sudo apt-get install grub-pc-bin",
     )?;
-    write_tree(kernel, &stage.workspace, &format!("{INPUT}/isodir"))?;
+    stage.workspace.put(&format!("{INPUT}/isodir/boot"), "kernel.bin", kernel)?;
+    stage.workspace.put(&format!("{INPUT}/isodir/boot/grub"), "grub.cfg", grub_config(kernel).as_bytes())?;
     let args = [
         &format!("--directory={}", modules.display()),
         &format!("--install-modules={} normal vbe halt", loader(kernel)),
@@ -43,7 +43,7 @@ pub(super) fn make(kernel: &[u8], stage: &Stage, runner: &Runner<'_>) -> Result<
         "--locales=",
         "--themes=",
         "-o",
-        &stage.output_path("os.iso"),
+        &Stage::output_path("os.iso"),
         "isodir",
     ];
     let output = runner.run(&program, &args.map(String::from))?;
@@ -56,13 +56,8 @@ pub(super) fn make(kernel: &[u8], stage: &Stage, runner: &Runner<'_>) -> Result<
     Ok(path)
 }
 
-pub(super) fn write_tree(kernel: &[u8], workspace: &Workspace, folder: &str) -> Result<()> {
-    workspace.put(&format!("{folder}/boot"), "kernel.bin", kernel)?;
-    workspace.put(
-        &format!("{folder}/boot/grub"),
-        "grub.cfg",
-        GRUB_CONFIG.replace("multiboot", loader(kernel)).as_bytes(),
-    )
+pub(crate) fn grub_config(kernel: &[u8]) -> String {
+    GRUB_CONFIG.replace("multiboot", loader(kernel))
 }
 
 /// The name of GRUB's module and command for this kernel.

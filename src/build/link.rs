@@ -7,9 +7,11 @@ use iced_x86::{Decoder, DecoderOptions, Register};
 
 use super::compile::{self, Compiler, OBJECTS, Object};
 use super::diagnostics::{self, Diagnostic, Severity};
+use super::stage::Stage;
 use super::units::{self, Units};
 use super::{Built, runner};
 use crate::symbols::{self, Executable, RUNTIME_FOLDER};
+use crate::workspace::Language;
 
 /// The machine's memory, less what the firmware and GRUB keep at its top.
 const USABLE_MEMORY: u64 = 120 << 20;
@@ -32,9 +34,6 @@ pub(super) fn link(compiler: &Compiler<'_>, units: &Units) -> Result<(Option<Lin
     let in_use = |name: &str| gathered.linked.iter().chain(&gathered.spare).any(|object| name.starts_with(&object.key));
     compiler.stage.prune(OBJECTS, MAX_CACHED_FILES, in_use)?;
     let mut found: Vec<_> = gathered.linked.iter().flat_map(|object| object.warnings.clone()).collect();
-    let skipped =
-        compiler.sources.skipped.iter().map(|(name, why)| Diagnostic::warning(name, format!("left out: {why}")));
-    found.extend(skipped);
     Ok(match linked {
         Ok(executable) => {
             found.extend(gathered.broken.iter().map(|(name, _)| {
@@ -68,7 +67,7 @@ impl Gathered {
                 (Ok(object), true) => self.linked.push(object),
                 (Ok(object), false) => self.spare.push(object),
                 // Assembly is the user's own, and may be the stub: it is never dropped silently.
-                (Err(found), false) if name.ends_with(".c") => self.broken.push((name.clone(), found)),
+                (Err(found), false) if Language::C.is(name) => self.broken.push((name.clone(), found)),
                 (Err(found), _) => errors.extend(found),
             }
         }
@@ -77,7 +76,7 @@ impl Gathered {
             return Ok(Err(errors));
         }
         // The runtime's objects come last, so the kernel's own stub and header win.
-        let scripted = units.linker_script.as_ref().and_then(|script| entry_in_script(&compiler.sources.texts[script]));
+        let scripted = units.linker_script.as_ref().and_then(|script| entry_in_script(compiler.sources.text(script)?));
         let is_stub = |object: &&Object| object.has_multiboot_header && !object.unit.starts_with(RUNTIME_FOLDER);
         let stub = self.linked.iter().chain(&self.spare).find(is_stub);
         let named = stub.and_then(|stub| ENTRY_NAMES.into_iter().find(|name| stub.defined.contains(*name)));
@@ -97,7 +96,8 @@ impl Gathered {
             }
             let may_define = |name: &String| {
                 missing.iter().any(|symbol| {
-                    units::mentions(&compiler.sources.texts[name], symbol) && compile::library_unit(symbol).is_none()
+                    compiler.sources.text(name).is_some_and(|text| units::mentions(text, symbol))
+                        && compile::library_unit(symbol).is_none()
                 })
             };
             errors.extend(self.broken.iter().filter(|(name, _)| may_define(name)).flat_map(|(_, found)| found.clone()));
@@ -141,7 +141,7 @@ fn run_linker(compiler: &Compiler<'_>, units: &Units, objects: &[Object], entry:
     let mut args = ["-m", "elf_i386", "-nostdlib", "-z", "noexecstack", "--build-id=none", "-T", &script]
         .map(String::from)
         .to_vec();
-    args.extend([format!("--entry={entry}"), "-o".into(), compiler.stage.output_path("kernel.bin")]);
+    args.extend([format!("--entry={entry}"), "-o".into(), Stage::output_path("kernel.bin")]);
     args.extend(objects.iter().map(path).chain([compiler.toolchain.libgcc.clone()]));
     let output = compiler.runner.run(&compiler.toolchain.linker, &args)?;
     let kernel = compiler.stage.take_output("kernel.bin")?;

@@ -16,13 +16,14 @@ use anyhow::Result;
 
 use crate::config::Config;
 use crate::symbols::Executable;
-use crate::workspace::{Selection, Sources, Workspace};
+use crate::workspace::{Sources, Workspace};
 use runner::Runner;
 use stage::Stage;
 use toolchain::Toolchain;
 
 pub(crate) use compile::library_functions;
 pub(crate) use diagnostics::{Diagnostic, Severity};
+pub(crate) use iso::grub_config;
 pub(crate) use units::defines_kernel_main;
 
 /// A kernel that linked and can be booted. It keeps its sources, so a stale one cannot pass for a new one.
@@ -48,25 +49,26 @@ impl Builder {
         Self { workspace: workspace.clone(), config: config.clone(), toolchain: None }
     }
 
-    pub(crate) fn build(&mut self, sources: Sources, selection: &Selection) -> Result<Built<Build>> {
-        let units = match units::plan(&sources, selection) {
+    pub(crate) fn build(&mut self, sources: &Sources) -> Result<Built<Build>> {
+        let left_out =
+            sources.skipped().iter().map(|(name, why)| Diagnostic::warning(name, format!("left out: {why}")));
+        let units = match units::plan(sources) {
             Ok(units) => units,
-            Err(problem) => return Ok(Err(vec![Diagnostic::error(None, problem)])),
+            Err(problem) => return Ok(Err([Diagnostic::error(None, problem)].into_iter().chain(left_out).collect())),
         };
         let toolchain = match &mut self.toolchain {
             Some(toolchain) => toolchain,
             missing => missing.insert(Toolchain::find()?),
         };
         let stage = Stage::open(&self.workspace)?;
-        stage.lay_out(&sources)?;
+        stage.lay_out(sources)?;
         let runner = Runner::new(&self.config, &stage);
-        let compiler =
-            compile::Compiler { toolchain, runner: &runner, stage: &stage, sources: &sources, config: &self.config };
+        let compiler = compile::Compiler { toolchain, runner: &runner, stage: &stage, sources, config: &self.config };
         let (linked, found) = link::link(&compiler, &units)?;
-        let found = diagnostics::condense(found, &sources);
+        let found = diagnostics::condense(found.into_iter().chain(left_out).collect(), sources);
         Ok(match linked {
             Some(link::Linked { executable, needs_grub }) => {
-                Ok(Build { executable, sources, warnings: found, needs_grub })
+                Ok(Build { executable, sources: sources.clone(), warnings: found, needs_grub })
             }
             None => Err(found),
         })
@@ -76,19 +78,5 @@ impl Builder {
     pub(crate) fn iso(&self, kernel: &[u8]) -> Result<PathBuf> {
         let stage = Stage::open(&self.workspace)?;
         iso::make(kernel, &stage, &Runner::new(&self.config, &stage))
-    }
-
-    /// Leaves the result where users look for it. An ISO of an earlier kernel is removed.
-    pub(crate) fn publish(&self, kernel: &[u8], iso: Option<&std::path::Path>) -> Result<()> {
-        let workspace = &self.workspace;
-        if workspace.get("os", "kernel.bin", kernel.len()).ok().flatten().as_deref() != Some(kernel) {
-            workspace.remove("os", "os.iso")?;
-            workspace.put("os", "kernel.bin", kernel)?;
-        }
-        if let Some(iso) = iso {
-            iso::write_tree(kernel, workspace, "isodir")?;
-            workspace.put("os", "os.iso", &std::fs::read(iso)?)?;
-        }
-        Ok(())
     }
 }

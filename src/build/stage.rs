@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use encoding_rs::mem::{decode_latin1, encode_latin1_lossy};
 
 use super::units;
 use crate::workspace::{RUNTIME, Sources, Workspace};
@@ -36,15 +37,15 @@ impl Stage {
     /// Makes `in/` hold these sources and the runtime, and no earlier source.
     pub(super) fn lay_out(&self, sources: &Sources) -> Result<()> {
         for name in self.workspace.names(INPUT)? {
-            if !sources.texts.contains_key(&name) && !sources.assets.contains_key(&name) {
+            if sources.files().all(|(known, _)| known != name) {
                 self.workspace.remove(INPUT, &name)?;
             }
         }
-        for (name, text) in &sources.texts {
-            self.update(INPUT, name, units::with_handlers_off_the_fpu(text).as_bytes())?;
-        }
-        for (name, bytes) in &sources.assets {
-            self.update(INPUT, name, bytes)?;
+        for (name, bytes) in sources.files() {
+            match sources.text(name) {
+                Some(text) => self.update(INPUT, name, &for_the_tools(bytes, text))?,
+                None => self.update(INPUT, name, bytes)?,
+            }
         }
         for file in RUNTIME.files() {
             let (name, text) = (file.path().to_string_lossy(), file.contents_utf8().unwrap_or_default());
@@ -65,9 +66,9 @@ impl Stage {
         self.workspace.put(folder, name, bytes)
     }
 
-    /// The path that a tool is given for its output file.
-    pub(super) fn output_path(&self, name: &str) -> String {
-        self.output.join(name).display().to_string()
+    /// The path that a tool is given for its output file. It is relative, so the workspace's own may be anything.
+    pub(super) fn output_path(name: &str) -> String {
+        format!("../out/{name}")
     }
 
     /// Removes a tool's output from `out/` and returns it. `None` if there is none, or it is too large.
@@ -91,4 +92,12 @@ impl Stage {
         }
         Ok(())
     }
+}
+
+/// A source's own bytes, so that its literals stay what they are. Only what no tool reads is changed: UTF-16, which
+/// has NULs, a byte order mark and line ends.
+fn for_the_tools(bytes: &[u8], text: &str) -> Vec<u8> {
+    let bytes = if bytes.contains(&0) { text.as_bytes() } else { bytes.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(bytes) };
+    let byte_for_byte = decode_latin1(bytes).replace("\r\n", "\n").replace('\r', "\n");
+    encode_latin1_lossy(&units::with_handlers_off_the_fpu(&byte_for_byte)).into()
 }

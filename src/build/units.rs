@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 
-use crate::workspace::{Selection, Sources};
+use crate::workspace::{Language, Selection, Sources};
 
 pub(super) struct Units {
     /// Always linked.
@@ -14,52 +14,42 @@ pub(super) struct Units {
 }
 
 fn is_unit(name: &str) -> bool {
-    [".c", ".s", ".S", ".asm"].iter().any(|ending| name.ends_with(ending))
+    matches!(Language::of(name), Some(Language::C | Language::Assembly | Language::Preprocessed | Language::Nasm))
 }
 
-pub(super) fn plan(sources: &Sources, selection: &Selection) -> Result<Units, String> {
-    let texts = &sources.texts;
-    let kernels: Vec<&String> = texts
-        .iter()
-        .filter(|(name, text)| name.ends_with(".c") && defines_kernel_main(text))
-        .map(|(name, _)| name)
-        .collect();
-    let roots: Vec<String> = match selection {
+pub(super) fn plan(sources: &Sources) -> Result<Units, String> {
+    let names = |wanted: &dyn Fn(&str, &str) -> bool| -> Vec<String> {
+        sources.texts().filter(|(name, text)| wanted(name, text)).map(|(name, _)| name.to_owned()).collect()
+    };
+    let kernels = names(&|name, text| Language::C.is(name) && defines_kernel_main(text));
+    let usual = sources.text("kernel.c");
+    let roots: Vec<String> = match sources.selection() {
         Selection::Files(names) => {
             names.iter().filter(|name| is_unit(name)).cloned().collect::<BTreeSet<_>>().into_iter().collect()
         }
-        Selection::Main(name) if kernels.contains(&name) => vec![name.clone()],
-        _ if sources.skipped.contains_key("kernel.c") || kernels.iter().any(|name| *name == "kernel.c") => {
-            vec!["kernel.c".into()]
-        }
-        _ if kernels.len() == 1 && !texts.get("kernel.c").is_some_and(|text| mentions(text, "kernel_main")) => {
-            vec![kernels[0].clone()]
-        }
-        _ if texts.contains_key("kernel.c") => vec!["kernel.c".into()],
-        _ if kernels.is_empty() => {
-            texts.keys().filter(|name| name.ends_with(".c") && !is_included(sources, name)).cloned().collect()
-        }
+        Selection::Main(name) if kernels.contains(name) => vec![name.clone()],
+        _ if sources.skipped().contains_key("kernel.c") => vec!["kernel.c".into()],
+        _ if kernels.len() == 1 && !usual.is_some_and(|text| mentions(text, "kernel_main")) => kernels.clone(),
+        _ if usual.is_some() => vec!["kernel.c".into()],
+        _ if kernels.is_empty() => names(&|name, _| Language::C.is(name) && !is_included(sources, name)),
         _ => {
-            let names = kernels.iter().map(|name| name.as_str()).collect::<Vec<_>>().join(", ");
             return Err(format!(
-                "there is no kernel.c, and several files define kernel_main ({names}); name the one to build, or write kernel.c"
+                "there is no kernel.c, and several files define kernel_main ({}); name the one to build, or write kernel.c",
+                kernels.join(", ")
             ));
         }
     };
-    if let Some(missing) = roots.iter().find(|name| !texts.contains_key(*name)) {
-        return Err(sources.skipped.get(missing).cloned().unwrap_or_else(|| format!("there is no {missing} in os/")));
+    if let Some(missing) = roots.iter().find(|name| sources.text(name).is_none()) {
+        return Err(sources.skipped().get(missing).cloned().unwrap_or_else(|| format!("there is no {missing} in os/")));
     }
-    let optional: Vec<String> = texts
-        .keys()
-        .filter(|name| is_unit(name) && !roots.contains(name) && !kernels.contains(name) && !is_included(sources, name))
-        .cloned()
-        .collect();
+    let mut optional = names(&|name, _| is_unit(name) && !is_included(sources, name));
+    optional.retain(|name| !roots.contains(name) && !kernels.contains(name));
     if roots.is_empty() && optional.is_empty() {
         return Err("there is no kernel yet: os/ holds no C file. Write kernel.c, with void kernel_main(void).".into());
     }
-    let scripts: Vec<&String> = texts.keys().filter(|name| name.ends_with(".ld")).collect();
+    let scripts = names(&|name, _| Language::LinkerScript.is(name));
     let linker_script =
-        scripts.iter().find(|name| **name == "linker.ld" || scripts.len() == 1).map(|name| (*name).clone());
+        scripts.iter().find(|name| name.eq_ignore_ascii_case("linker.ld") || scripts.len() == 1).cloned();
     Ok(Units { roots, optional, linker_script })
 }
 
@@ -126,19 +116,18 @@ fn include_operands(text: &str) -> impl Iterator<Item = &str> {
 fn is_included(sources: &Sources, name: &str) -> bool {
     let quoted = format!("\"{name}\"");
     sources
-        .texts
-        .values()
-        .any(|text| text.contains(&quoted) && include_operands(text).any(|operand| operand.starts_with(&quoted)))
+        .texts()
+        .any(|(_, text)| text.contains(&quoted) && include_operands(text).any(|operand| operand.starts_with(&quoted)))
 }
 
 /// `unit` and every text that compiling it may read.
 pub(super) fn dependencies<'a>(sources: &'a Sources, unit: &str) -> BTreeSet<&'a str> {
     let mut found = BTreeSet::new();
-    let mut pending: Vec<_> = sources.texts.get_key_value(unit).into_iter().collect();
+    let mut pending: Vec<_> = sources.texts().filter(|(name, _)| *name == unit).collect();
     while let Some((name, text)) = pending.pop() {
-        if found.insert(name.as_str()) {
+        if found.insert(name) {
             let by_macro = include_operands(text).any(|operand| !operand.starts_with(['"', '<']));
-            pending.extend(sources.texts.iter().filter(|(other, _)| by_macro || text.contains(other.as_str())));
+            pending.extend(sources.texts().filter(|(other, _)| by_macro || text.contains(other)));
         }
     }
     found
@@ -233,8 +222,7 @@ mod tests {
     #[test]
     fn a_unit_depends_on_what_it_may_include() {
         let texts = [("a.c", "#include \"a.h\""), ("a.h", "#include <b.h>"), ("b.h", ""), ("m.c", "#include NAME")];
-        let sources =
-            Sources { texts: texts.map(|(name, text)| (name.into(), text.into())).into(), ..Sources::default() };
+        let sources = texts.into_iter().fold(Sources::default(), |sources, (name, text)| sources.with(name, text));
         assert_eq!(dependencies(&sources, "a.c"), ["a.c", "a.h", "b.h"].into());
         assert_eq!(dependencies(&sources, "m.c").len(), 4);
     }

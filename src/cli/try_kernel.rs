@@ -8,10 +8,11 @@ use super::{Invocation, find_file, terminal};
 use crate::check::Step;
 use crate::config::{Backend, Sandbox};
 use crate::error::{Exit, refusal};
-use crate::lab::{Boot, ForeignImage, Lab, Patience, Selection, Trial};
+use crate::lab::{Boot, ForeignImage, Lab, Patience, Trial};
 use crate::process;
+use crate::workbench::outputs;
 use crate::workspace::checkpoints::Checkpoints;
-use crate::workspace::{Sources, Workspace};
+use crate::workspace::{Selection, Sources, Workspace};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -46,12 +47,19 @@ pub(super) fn run(args: Args, invocation: &Invocation) -> Result<Exit> {
     if config.backend == Backend::Auto {
         super::complain("note", &format!("booting in {}", lab.machine_name()));
     }
-    choose_sources(&mut lab, workspace, &args.files.iter().map(find).collect::<Vec<_>>())?;
     let trial = Trial { boot: args.boot, steps: &steps, patience: Patience::Thorough };
-    let observation = match image {
+    let mut observation = match image {
         Some(image) => lab.run_image(image, &trial)?,
-        None => lab.run(&trial)?,
+        None => {
+            let (sources, is_of_os) = chosen_sources(workspace, &args.files.iter().map(find).collect::<Vec<_>>())?;
+            let observation = lab.run(&sources, &trial)?;
+            for note in outputs::publish(workspace, lab.image().filter(|_| is_of_os))? {
+                super::complain("note", &note);
+            }
+            observation
+        }
     };
+    outputs::save(workspace, config, &mut observation)?;
     if invocation.json {
         super::say(&serde_json::to_string(&observation)?);
     } else {
@@ -61,22 +69,18 @@ pub(super) fn run(args: Args, invocation: &Invocation) -> Result<Exit> {
     Ok(Exit::for_verdict(observation.passed()))
 }
 
-/// Files of `os/` are built with its stub and linker script; files from elsewhere stand alone.
-fn choose_sources(lab: &mut Lab, workspace: &Workspace, files: &[PathBuf]) -> Result<()> {
+/// Also whether they are those of `os/`, which has its stub and linker script. Files from elsewhere stand alone.
+fn chosen_sources(workspace: &Workspace, files: &[PathBuf]) -> Result<(Sources, bool)> {
     if files.is_empty() {
         // Straight after a run, the kernel is the one that the run chose.
         let checkpoints = Checkpoints::open(workspace)?;
-        if let Some(last) = checkpoints.last().filter(|_| checkpoints.is_up_to_date().unwrap_or(false)) {
-            lab.select(last.roots.clone());
-        }
-        return Ok(());
+        let last = checkpoints.last().filter(|_| checkpoints.is_up_to_date().unwrap_or(false));
+        return Ok((workspace.sources()?.selecting(last.map(|last| last.roots.clone()).unwrap_or_default()), true));
     }
     let os = workspace.root().join("os");
-    let (sources, names) = Sources::from_files(files)?;
-    let is_in_os = |(file, name): (&PathBuf, &String)| file.canonicalize().is_ok_and(|file| file == os.join(name));
-    if !files.iter().zip(&names).all(is_in_os) {
-        lab.use_sources(sources);
-    }
-    lab.select(Selection::Files(names));
-    Ok(())
+    let (given, names) = Sources::from_files(files)?;
+    let is_of_os =
+        files.iter().zip(&names).all(|(file, name)| file.canonicalize().is_ok_and(|file| file == os.join(name)));
+    let sources = if is_of_os { workspace.sources()? } else { given };
+    Ok((sources.selecting(Selection::Files(names)), is_of_os))
 }

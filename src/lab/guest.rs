@@ -35,7 +35,7 @@ impl Kernel {
     /// The text of a source file, by its path in the debug information.
     pub(super) fn source(&self, path: &str) -> Option<String> {
         match self {
-            Self::Built(build) => build.sources.texts.get(symbols::short_name(path)).cloned(),
+            Self::Built(build) => build.sources.text(symbols::short_name(path)).map(str::to_owned),
             Self::Foreign(_) => {
                 crate::workspace::Sources::read_elsewhere(path.as_ref()).map(|bytes| text::decode(&bytes))
             }

@@ -5,13 +5,12 @@ mod checks;
 mod foreign;
 mod guest;
 mod inspect;
-mod lab;
 pub(crate) mod observation;
 mod observe;
+mod rig;
 mod watch;
 
-pub(crate) use crate::workspace::Selection;
 pub(crate) use foreign::ForeignImage;
-pub(crate) use lab::{Lab, Trial};
 pub(crate) use observation::{Boot, Observation, Outcome};
+pub(crate) use rig::{Image, Lab, Trial};
 pub(crate) use watch::Patience;

@@ -1,9 +1,14 @@
 //! Everything learnt from one build and boot: the object that `try --json` prints.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 pub(crate) use crate::build::{Diagnostic, Severity};
+use crate::check::Step;
 pub(crate) use crate::symbols::Location;
+
+pub(crate) type Png = Arc<[u8]>;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -58,6 +63,14 @@ pub(crate) struct Observation {
     /// How long the kernel has run, in its own time.
     pub(crate) guest_ms: u64,
     pub(crate) timings_ms: Timings,
+    /// The lab writes no file. Whoever saves these two fills in `screenshot` and `pcap`.
+    #[serde(skip)]
+    pub(crate) png: Option<Png>,
+    #[serde(skip)]
+    pub(crate) capture: Option<Vec<u8>>,
+    /// The first steps of a check, each with the screen after it.
+    #[serde(skip)]
+    pub(crate) played: Vec<(Step, Png)>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

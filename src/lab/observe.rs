@@ -7,18 +7,16 @@ use image::ImageEncoder;
 use image::codecs::png::{CompressionType, FilterType, PngEncoder};
 
 use super::guest::{Guest, Kernel, Rest};
-use super::observation::{ColorRun, Observation, Outcome, Screen, ScreenMode};
+use super::observation::{ColorRun, Observation, Outcome, Png, Screen, ScreenMode};
 use super::watch::is_black;
 use crate::diagnose::{self, Evidence};
 use crate::screen::{PLAIN, TextScreen};
 use crate::text;
 use crate::vm::state::Activity;
-use crate::workspace::{STATE, Workspace};
 
 /// Of each port's output; checks see far more.
 const MAX_OUTPUT_CHARACTERS: usize = 4000;
 const MAX_COLOR_RUNS: usize = 400;
-const CAPTURE: &str = "network.pcap";
 const BUS_MASTER: u16 = 1 << 2;
 
 impl Guest<'_> {
@@ -50,19 +48,12 @@ impl Guest<'_> {
     }
 
     /// Everything but the checks and the timings.
-    pub(super) fn observe(&mut self, workspace: &Workspace, max_screenshots: usize) -> Result<Observation> {
+    pub(super) fn observe(&mut self) -> Result<Observation> {
         let (text, picture) = (self.machine.text_screen()?, self.machine.picture()?);
         let blank = text.as_ref().map_or_else(|| is_black(&picture), TextScreen::is_blank);
         let (finding, activity) = self.with_evidence(text.as_ref(), blank, |evidence| {
             (diagnose::diagnose(evidence), evidence.state.activity.clone())
         })?;
-        let mut png = Vec::new();
-        PngEncoder::new_with_quality(&mut png, CompressionType::Fast, FilterType::Up).write_image(
-            &picture,
-            picture.width(),
-            picture.height(),
-            image::ExtendedColorType::Rgb8,
-        )?;
         let (exception, exception_detail) = finding.exception().unzip();
         let ports = self.machine.output()?;
         let mut frames = finding.frames.into_iter();
@@ -88,7 +79,7 @@ impl Guest<'_> {
                 blank,
                 changing: self.session.rest == Rest::Changing,
             }),
-            screenshot: Some(workspace.save_screenshot(&png, max_screenshots)?),
+            png: Some(png(&picture)?),
             serial: text::clip(&ports.serial.text(), MAX_OUTPUT_CHARACTERS),
             debug_output: text::clip(&ports.debug.text(), MAX_OUTPUT_CHARACTERS),
             faults_for_ever: self.is_storming(),
@@ -99,19 +90,18 @@ impl Guest<'_> {
         if let Kernel::Built(build) = &self.session.kernel {
             observation.diagnostics = build.warnings.clone();
         }
-        self.add_network(workspace, &mut observation)?;
+        self.add_network(&mut observation)?;
         Ok(observation)
     }
 
-    fn add_network(&mut self, workspace: &Workspace, observation: &mut Observation) -> Result<()> {
+    fn add_network(&mut self, observation: &mut Observation) -> Result<()> {
         let Some(peer) = &mut self.session.peer else { return Ok(()) };
         observation.packets = peer.take_lines();
         // Without bus mastering an e1000 sends nothing at all, which only a step shows to be wrong.
         if peer.counts() == (0, 0) && !self.session.got_network_step {
             return Ok(());
         }
-        workspace.put(STATE, CAPTURE, &peer.pcap()?)?;
-        observation.pcap = Some(format!("{STATE}/{CAPTURE}"));
+        observation.capture = Some(peer.pcap()?);
         let fault = match self.machine.nic_command()? {
             Some(command) if command & BUS_MASTER == 0 => Some(
                 "Bus mastering is off, so the network card can neither read nor write the kernel's buffers. Set bit 2 of its PCI command register (offset 4).",
@@ -123,6 +113,13 @@ impl Guest<'_> {
         }
         Ok(())
     }
+}
+
+pub(super) fn png(picture: &image::RgbImage) -> Result<Png> {
+    let mut png = Vec::new();
+    let encoder = PngEncoder::new_with_quality(&mut png, CompressionType::Fast, FilterType::Up);
+    encoder.write_image(picture, picture.width(), picture.height(), image::ExtendedColorType::Rgb8)?;
+    Ok(png.into())
 }
 
 /// A space on black looks the same in any ink, so it joins the run beside it or none.

@@ -10,6 +10,7 @@ mod literal;
 mod tree;
 
 use crate::text;
+use crate::workspace::Language;
 use crate::workspace::RUNTIME;
 
 const MAX_VIOLATIONS: usize = 20;
@@ -73,17 +74,17 @@ impl Mention {
 /// What in a C, header, assembly or linker-script text names something outside the workspace,
 /// whose sources are `beside`. Quick on ordinary sources: it runs before every write and build.
 pub(crate) fn check_among(name: &str, source: &str, beside: &[String]) -> Vec<Violation> {
-    let ending = name.rsplit('.').next().unwrap_or_default();
+    let language = Language::of(name);
     let faulty = |mentions: Vec<Mention>| -> Vec<_> {
         mentions.into_iter().filter_map(|mention| mention.fault(beside).map(|fault| (mention, fault))).collect()
     };
-    let mut found = faulty(match ending {
-        "ld" => linker::mentions(source),
-        "asm" => assembly::mentions(source, true),
-        "s" | "S" | "inc" => assembly::mentions(source, false),
+    let mut found = faulty(match language {
+        Some(Language::LinkerScript) => linker::mentions(source),
+        Some(Language::Nasm) => assembly::mentions(source, true),
+        Some(Language::Assembly | Language::Preprocessed | Language::Include) => assembly::mentions(source, false),
         _ => Vec::new(),
     });
-    if !matches!(ending, "ld" | "asm" | "s") {
+    if !matches!(language, Some(Language::LinkerScript | Language::Nasm | Language::Assembly)) {
         let spliced = c::Spliced::new(source);
         let suspects = tree::drop_harmless(&spliced.text, faulty(c::mentions(&spliced.text)));
         found.extend(

@@ -10,7 +10,7 @@ use super::{ToolResult, Toolbox, finish, writing};
 use crate::check::Mouse;
 use crate::check::Step;
 use crate::error::refuse;
-use crate::lab::Selection;
+use crate::workspace::Selection;
 use crate::{keys, text};
 
 const KERNEL: &str = "kernel.c";

@@ -43,7 +43,12 @@ impl Clearance {
 
     pub(super) fn begin(&mut self) -> Result<()> {
         if self.gates.asks(Gate::Boot) || self.gates.asks(Gate::Finish) {
-            self.at_start = self.workspace.sources()?.texts;
+            self.at_start = self
+                .workspace
+                .sources()?
+                .texts()
+                .map(|(name, text)| (name.to_owned(), text.to_owned()))
+                .collect::<BTreeMap<_, _>>();
         }
         self.build()
     }
@@ -85,7 +90,12 @@ impl Clearance {
         if !self.gates.asks(Gate::Boot) {
             return Ok(());
         }
-        let now = self.workspace.sources()?.texts;
+        let now = self
+            .workspace
+            .sources()?
+            .texts()
+            .map(|(name, text)| (name.to_owned(), text.to_owned()))
+            .collect::<BTreeMap<_, _>>();
         if self.allowed_to_boot.as_ref() != Some(&now) {
             let changes = diff_all(self.allowed_to_boot.as_ref().unwrap_or(&self.at_start), &now);
             self.gates.pass(Gate::Boot, "Build and boot the kernel", &changes)?;
@@ -98,7 +108,15 @@ impl Clearance {
         if !self.gates.asks(Gate::Finish) {
             return Ok(());
         }
-        let changes = diff_all(&self.at_start, &self.workspace.sources()?.texts);
+        let changes = diff_all(
+            &self.at_start,
+            &self
+                .workspace
+                .sources()?
+                .texts()
+                .map(|(name, text)| (name.to_owned(), text.to_owned()))
+                .collect::<BTreeMap<_, _>>(),
+        );
         self.gates.pass(Gate::Finish, &format!("Finish the run. {reason}"), &changes)
     }
 }

@@ -8,7 +8,7 @@ use super::catalog::Tool;
 use super::{ToolResult, Toolbox};
 use crate::error::refuse;
 use crate::text;
-use crate::workspace::SourceName;
+use crate::workspace::{MAX_SOURCE_BYTES, SourceName};
 
 /// Enough of `old` to find its place, and a bound on the work.
 const LINES_COMPARED: usize = 6;
@@ -39,7 +39,10 @@ impl Tool for EditFile {
         if old == new {
             refuse!("`old` and `new` are the same, so nothing changed");
         }
-        let after = [&before[..at], &new, &before[at + old.len()..]].concat();
+        let bytes = workspace.get("os", file, MAX_SOURCE_BYTES)?.unwrap_or_else(|| before.clone().into());
+        let Some(after) = text::splice(&bytes, at..at + old.len(), &new).filter(|_| !new.contains('\0')) else {
+            refuse!("`new` holds a character that {name} cannot; write it as an escape such as \\xC9");
+        };
         toolbox.store(&name, (!copies).then_some(&before), &after)?;
         let copied = if copies { "Copied the reference to your sources. " } else { "" };
         Ok(ToolResult::plain(format!("{copied}Edited {name} at line {}.", text::line_at(&before, at))))

@@ -122,11 +122,24 @@ impl Toolbox {
         self.lessons.driven |= steps.iter().any(Step::moves_the_guest_on);
         let driven = self.lessons.driven;
         if !observation.diagnosis.is_empty() {
-            let sources = self.workspace.sources()?.texts;
+            let sources = self
+                .workspace
+                .sources()?
+                .texts()
+                .map(|(name, text)| (name.to_owned(), text.to_owned()))
+                .collect::<BTreeMap<_, _>>();
             self.lessons.fault = Some(Fault { diagnosis: observation.diagnosis.clone(), sources, driven });
         } else if observation.passed()
             && let Some(fault) = self.lessons.fault.take_if(|fault| driven || !fault.driven)
-            && let Some(fix) = small_change(&diff_all(&fault.sources, &self.workspace.sources()?.texts))
+            && let Some(fix) = small_change(&diff_all(
+                &fault.sources,
+                &self
+                    .workspace
+                    .sources()?
+                    .texts()
+                    .map(|(name, text)| (name.to_owned(), text.to_owned()))
+                    .collect::<BTreeMap<_, _>>(),
+            ))
         {
             let fact = format!("{}{FIXED_BY}{fix}", text::one_line(&fault.diagnosis, FIX_PART_CHARACTERS));
             self.with_memory(|memory| memory.remember(&fact, ModelScope::Project, FIX_CONFIDENCE))?;

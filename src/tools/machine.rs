@@ -78,7 +78,7 @@ impl Tool for Inspect {
             refuse!("this run gives screenshots only; use look");
         }
         let mut booted = ToolResult::default();
-        if toolbox.turn.untried || !toolbox.lab.is_current()? {
+        if toolbox.turn.untried || !toolbox.lab.is_running(&toolbox.sources()?) {
             let observation = toolbox.glance(&[])?;
             booted = toolbox.tell(&observation, Detail::News)?;
             if observation.outcome == Outcome::BuildFailed {

@@ -7,8 +7,10 @@ use super::{ToolResult, Toolbox};
 use crate::check::Step;
 use crate::event::Event;
 use crate::lab::observation::{Diagnostic, Severity};
-use crate::lab::{Boot, Observation, Patience, Selection, Trial};
+use crate::lab::{Boot, Observation, Patience, Trial};
+use crate::workbench::outputs;
 use crate::workspace::checkpoints::Checkpoint;
+use crate::workspace::{Selection, Sources};
 
 impl Toolbox {
     /// Builds, and boots afresh.
@@ -18,7 +20,8 @@ impl Toolbox {
         self.clearance.boot()?;
         // With no sources there is nothing to keep, and the lab says so.
         let checkpoint = if self.workspace.source_names()?.is_empty() { None } else { Some(self.save_checkpoint()?) };
-        let observation = self.lab.run(trial)?;
+        let observation = self.lab.run(&self.sources()?, trial)?;
+        self.publish()?;
         if let Some(number) = checkpoint {
             let worked = observation.is_sound();
             if worked {
@@ -38,7 +41,7 @@ impl Toolbox {
 
     /// Goes on with the guest, or with a fresh one if it does not run the present sources.
     pub(super) fn drive(&mut self, steps: &[Step]) -> Result<Observation> {
-        if self.turn.untried || !self.lab.is_current()? {
+        if self.turn.untried || !self.lab.is_running(&self.sources()?) {
             return self.glance(steps);
         }
         let observation = self.lab.drive(steps)?;
@@ -49,7 +52,8 @@ impl Toolbox {
     pub(super) fn compile(&mut self) -> Result<(bool, Vec<Diagnostic>)> {
         self.clearance.build()?;
         let number = self.save_checkpoint()?;
-        let diagnostics = self.lab.compile()?;
+        let diagnostics = self.lab.compile(&self.sources()?)?;
+        self.publish()?;
         let built = diagnostics.iter().all(|diagnostic| diagnostic.severity != Severity::Error);
         self.events.emit(Event::Checkpoint { number, worked: self.bookmark.last_good() == Some(number) })?;
         if !built {
@@ -68,7 +72,16 @@ impl Toolbox {
         self.tell(&observation, Detail::News)
     }
 
-    fn record(&mut self, observation: Observation, steps: &[Step]) -> Result<Observation> {
+    pub(super) fn sources(&self) -> Result<Sources> {
+        Ok(self.workspace.sources()?.selecting(self.selection.clone()))
+    }
+
+    fn publish(&self) -> Result<()> {
+        outputs::publish(&self.workspace, self.lab.image())?.into_iter().try_for_each(|note| self.events.inform(note))
+    }
+
+    fn record(&mut self, mut observation: Observation, steps: &[Step]) -> Result<Observation> {
+        outputs::save(&self.workspace, &self.config, &mut observation)?;
         self.events.emit(Event::Observed { observation: Box::new(observation.clone()) })?;
         self.learn_from(&observation, steps)?;
         self.observation = Some(observation.clone());
@@ -80,7 +93,6 @@ impl Toolbox {
     }
 
     pub(super) fn select(&mut self, selection: Selection) {
-        self.lab.select(selection.clone());
         self.selection = selection;
     }
 

@@ -11,7 +11,7 @@ use super::{ToolResult, Toolbox};
 use crate::build::defines_kernel_main;
 use crate::error::refuse;
 use crate::event::Event;
-use crate::lab::Selection;
+use crate::workspace::Selection;
 use crate::workspace::SourceName;
 use crate::workspace::checkpoints::Author;
 use crate::{lint, text};
@@ -32,7 +32,10 @@ impl Tool for WriteFile {
     fn run(self, toolbox: &mut Toolbox) -> Result<ToolResult> {
         let name = SourceName::parse(&self.filename)?;
         let before = toolbox.workspace.read(name.as_str())?;
-        toolbox.store(&name, before.as_deref(), &self.text.replace("\r\n", "\n"))?;
+        if self.text.contains('\0') {
+            refuse!("{name} would hold a NUL byte; write it as \\0 in C");
+        }
+        toolbox.store(&name, before.as_deref(), self.text.replace("\r\n", "\n").as_bytes())?;
         Ok(ToolResult::plain(format!("Wrote {name}.")))
     }
 }
@@ -73,7 +76,8 @@ impl Tool for Restore {
 
 impl Toolbox {
     /// Checks, clears, writes and records a source.
-    pub(super) fn store(&mut self, name: &SourceName, before: Option<&str>, after: &str) -> Result<()> {
+    pub(super) fn store(&mut self, name: &SourceName, before: Option<&str>, bytes: &[u8]) -> Result<()> {
+        let after = &*text::decode(bytes);
         if self.config.source_check {
             let violations = lint::check_among(name.as_str(), after, &self.workspace.source_names()?);
             let lines = violations.iter().map(|violation| format!("\n{name}:{}: {}", violation.line, violation.reason));
@@ -84,7 +88,7 @@ impl Toolbox {
         if before != Some(after) {
             let diff = diff(name.as_str(), before.unwrap_or_default(), after);
             self.clearance.overwrite(name.as_str(), &diff)?;
-            let kept = self.workspace.write(name, after)?;
+            let kept = self.workspace.write(name, bytes)?;
             self.record_change(name.as_str(), &diff, kept)?;
         }
         self.follow_main(name.as_str(), after);

@@ -3,6 +3,7 @@
 pub(crate) mod checkpoints;
 pub(crate) mod lock;
 mod name;
+mod products;
 mod screenshots;
 mod sources;
 
@@ -16,13 +17,17 @@ use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt, Permissions, PermissionsExt}
 use crate::error::{refusal, refuse};
 use crate::text;
 
-pub(crate) use name::SourceName;
+pub(crate) use name::{Language, SourceName};
+pub(crate) use products::Product;
 pub(crate) use sources::{Selection, Sources};
 
 /// The largest hobby kernels in one file, fonts included, are a tenth of this.
 pub(crate) const MAX_SOURCE_BYTES: usize = 2 << 20;
 pub(crate) const MAX_SOURCE_FILES: usize = 256;
 pub(crate) const STATE: &str = ".maraging";
+
+/// Holds each file of the user's that was replaced.
+const ORIGINALS: &str = ".maraging/originals";
 
 pub(crate) static RUNTIME: include_dir::Dir<'_> = include_dir::include_dir!("$CARGO_MANIFEST_DIR/os/runtime");
 static REFERENCES: include_dir::Dir<'_> = include_dir::include_dir!("$CARGO_MANIFEST_DIR/os/references");
@@ -83,7 +88,7 @@ impl Workspace {
         Ok(self.root.join(relative))
     }
 
-    /// Replaces a file all at once, with mode 644.
+    /// Replaces a file all at once. It keeps its mode, and a new one gets 644.
     pub(crate) fn put(&self, folder: &str, name: &str, bytes: &[u8]) -> Result<()> {
         write_atomically(&self.folder(folder)?, name, bytes)
             .with_context(|| format!("cannot write {}", self.root.join(folder).join(name).display()))
@@ -163,11 +168,11 @@ impl Workspace {
 
     fn read_text(&self, folder: &str, name: &str) -> Result<Option<String>> {
         name::check_flat(name)?;
-        let text = self.get(folder, name, MAX_SOURCE_BYTES)?.map(|bytes| text::decode(&bytes));
-        if text.as_ref().is_some_and(|text| text.contains('\0')) {
+        let bytes = self.get(folder, name, MAX_SOURCE_BYTES)?;
+        if Language::of(name).is_none() && bytes.as_ref().is_some_and(|bytes| bytes.contains(&0)) {
             refuse!("{folder}/{name} is not a text file");
         }
-        Ok(text)
+        Ok(bytes.map(|bytes| text::decode(&bytes)))
     }
 
     /// Whether `os/` holds a file of this name that is not as this program last wrote it.
@@ -178,18 +183,16 @@ impl Workspace {
     }
 
     /// Writes a source for the model. Returns where the user's version was kept, if one was replaced.
-    pub(crate) fn write(&self, name: &SourceName, content: &str) -> Result<Option<String>> {
+    pub(crate) fn write(&self, name: &SourceName, content: impl AsRef<[u8]>) -> Result<Option<String>> {
+        let content = content.as_ref();
         if content.len() > MAX_SOURCE_BYTES {
             refuse!("{name} would be {} KiB; the limit is {} KiB a file", content.len() >> 10, MAX_SOURCE_BYTES >> 10);
-        }
-        if content.contains('\0') {
-            refuse!("{name} would hold a NUL byte; write it as \\0 in C");
         }
         let names = self.source_names()?;
         if names.len() >= MAX_SOURCE_FILES && names.iter().all(|known| known != name.as_str()) {
             refuse!("os/ already holds {MAX_SOURCE_FILES} sources, which is the limit; reuse a file");
         }
-        self.replace_source(name.as_str(), content.as_bytes())
+        self.replace_source(name.as_str(), content)
     }
 
     /// Replaces a file of `os/`, keeping the user's version first. Returns where that was kept.
@@ -209,16 +212,16 @@ impl Workspace {
             return Ok(None);
         }
         let bytes = self.get("os", name, MAX_SOURCE_BYTES)?.unwrap_or_default();
-        let folder = format!("{STATE}/originals");
+        let folder = ORIGINALS;
         let mut copy = name.to_owned();
         for number in 2.. {
-            match self.get(&folder, &copy, MAX_SOURCE_BYTES)? {
+            match self.get(folder, &copy, MAX_SOURCE_BYTES)? {
                 Some(earlier) if earlier != bytes => copy = format!("{name}.{number}"),
                 _ => break,
             }
         }
-        self.put(&folder, &copy, &bytes)?;
-        self.folder(&folder)?.open(&copy)?.sync_all()?;
+        self.put(folder, &copy, &bytes)?;
+        self.folder(folder)?.open(&copy)?.sync_all()?;
         Ok(Some(format!("{folder}/{copy}")))
     }
 }
@@ -226,8 +229,10 @@ impl Workspace {
 fn write_atomically(dir: &Dir, name: &str, bytes: &[u8]) -> io::Result<()> {
     let temporary = format!(".{name}.{}.tmp", std::process::id());
     let _ = dir.remove_file(&temporary);
+    let replaced = dir.symlink_metadata(name).ok().filter(|found| found.is_file());
+    let mode = replaced.map_or(0o644, |found| found.permissions().mode() & 0o777);
     let written = dir.open_with(&temporary, OpenOptions::new().write(true).create_new(true)).and_then(|mut file| {
-        file.set_permissions(Permissions::from_mode(0o644))?;
+        file.set_permissions(Permissions::from_mode(mode))?;
         file.write_all(bytes)?;
         dir.rename(&temporary, dir, name)
     });
@@ -272,7 +277,7 @@ mod tests {
             assert!(workspace.read(name).unwrap_err().to_string().contains("leads outside"));
             assert!(workspace.write(&SourceName::parse(name).unwrap(), "x").is_err());
         }
-        assert!(workspace.sources().unwrap().texts.is_empty());
+        assert_eq!(workspace.sources().unwrap().files().count(), 0);
         assert_eq!(std::fs::read(secret).unwrap(), b"canary");
     }
 

@@ -9,6 +9,38 @@ use crate::text;
 
 const MAX_NAME_BYTES: usize = 100;
 
+/// What a source is written in, by its ending in any letter case. Only `.s` and `.S` differ, as they do for gcc.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Language {
+    C,
+    Header,
+    Assembly,
+    /// `.S`, which goes through the C preprocessor.
+    Preprocessed,
+    Nasm,
+    Include,
+    LinkerScript,
+}
+
+impl Language {
+    pub(crate) fn of(name: &str) -> Option<Self> {
+        Some(match name.rsplit_once('.')?.1.to_lowercase().as_str() {
+            "c" => Self::C,
+            "h" => Self::Header,
+            "s" if name.ends_with('S') => Self::Preprocessed,
+            "s" => Self::Assembly,
+            "asm" => Self::Nasm,
+            "inc" => Self::Include,
+            "ld" => Self::LinkerScript,
+            _ => return None,
+        })
+    }
+
+    pub(crate) fn is(self, name: &str) -> bool {
+        Self::of(name) == Some(self)
+    }
+}
+
 /// A flat `.c` or `.h` name: the only kind of file that the model writes.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct SourceName(String);
@@ -16,7 +48,7 @@ pub(crate) struct SourceName(String);
 impl SourceName {
     pub(crate) fn parse(name: &str) -> Result<Self> {
         check_flat(name)?;
-        if !name.ends_with(".c") && !name.ends_with(".h") {
+        if !Language::C.is(name) && !Language::Header.is(name) {
             refuse!("`{name}`: only .c and .h files can be written; put assembly in __asm__(...) blocks");
         }
         Ok(Self(name.to_owned()))

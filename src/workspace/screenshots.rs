@@ -14,10 +14,14 @@ const LIST_HEADER: &str = "version 1";
 const MAX_BYTES: usize = 16 << 20;
 
 impl Workspace {
-    /// Saves a picture and returns its path from the workspace's root.
+    /// Saves a picture, unless it is the last one again, and returns its path from the workspace's root.
     pub(crate) fn save_screenshot(&self, png: &[u8], cap: usize) -> Result<String> {
         let dir = self.folder(FOLDER)?;
         let mut removable = self.removable_screenshots();
+        if let Some(last) = removable.last().filter(|last| self.screenshot(last).ok().flatten().as_deref() == Some(png))
+        {
+            return Ok(format!("{FOLDER}/{last}"));
+        }
         let stem = jiff::ZonedDateTime::now().strftime("vm_snapshot_%Y%m%d_%H%M%S").to_string();
         // Counting on from the last name keeps a removed picture's name from being used again.
         let last = removable.last().and_then(|last| last.strip_prefix(&stem)?.strip_suffix(".png"));

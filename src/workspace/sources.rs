@@ -1,16 +1,17 @@
-//! A copy of the sources at one moment: what is built is what is later compared.
+//! A kernel as a value: paths and their bytes at one moment. What is built is what is later compared.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::{MAX_SOURCE_BYTES, MAX_SOURCE_FILES, Workspace, name};
+use super::name::{self, Language};
+use super::{MAX_SOURCE_BYTES, MAX_SOURCE_FILES, Workspace};
 use crate::error::{Refusal, refuse};
 use crate::text;
 
-const SOURCE_ENDINGS: [&str; 7] = [".c", ".h", ".s", ".S", ".asm", ".inc", ".ld"];
 /// A font or a picture that a source embeds.
 const MAX_ASSET_BYTES: usize = 16 << 20;
 
@@ -27,17 +28,58 @@ pub(crate) enum Selection {
     Files(Vec<String>),
 }
 
+/// Cheap to clone. Beside the code it holds the files that the code names in quotes, as `.incbin` does.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Sources {
-    /// By name, as UTF-8 with LF line ends.
-    pub(crate) texts: BTreeMap<String, String>,
-    /// Other files beside them that a source names in quotes, as `.incbin` does.
-    pub(crate) assets: BTreeMap<String, Vec<u8>>,
+    files: BTreeMap<String, Arc<File>>,
     /// Sources that could not be taken, each with the reason.
-    pub(crate) skipped: BTreeMap<String, String>,
+    skipped: BTreeMap<String, String>,
+    selection: Selection,
+}
+
+#[derive(Debug, PartialEq)]
+struct File {
+    bytes: Vec<u8>,
+    /// For code: what people, the model and the source check read.
+    text: Option<String>,
 }
 
 impl Sources {
+    pub(crate) fn with(mut self, path: &str, bytes: impl Into<Vec<u8>>) -> Self {
+        self.insert(path.to_owned(), bytes.into());
+        self
+    }
+
+    pub(crate) fn selecting(self, selection: Selection) -> Self {
+        Self { selection, ..self }
+    }
+
+    pub(crate) fn selection(&self) -> &Selection {
+        &self.selection
+    }
+
+    pub(crate) fn skipped(&self) -> &BTreeMap<String, String> {
+        &self.skipped
+    }
+
+    pub(crate) fn files(&self) -> impl Iterator<Item = (&str, &[u8])> {
+        self.files.iter().map(|(path, file)| (path.as_str(), file.bytes.as_slice()))
+    }
+
+    /// The code, decoded and with LF line ends.
+    pub(crate) fn texts(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.files.iter().filter_map(|(path, file)| Some((path.as_str(), file.text.as_deref()?)))
+    }
+
+    pub(crate) fn text(&self, path: &str) -> Option<&str> {
+        self.files.get(path)?.text.as_deref()
+    }
+
+    fn insert(&mut self, path: String, bytes: Vec<u8>) {
+        let text = Language::of(&path).map(|_| text::decode(&bytes));
+        self.files.insert(path, Arc::new(File { bytes, text }));
+    }
+
     /// The given files from anywhere, with the headers and assets beside them. Also returns their names.
     pub(crate) fn from_files(files: &[PathBuf]) -> Result<(Self, Vec<String>)> {
         let mut sources = Self::default();
@@ -52,9 +94,8 @@ impl Sources {
             let name = if name::check_flat(&name).is_ok() { name } else { format!("_{name}") };
             if !is_source(&name) {
                 refuse!(
-                    "{} is no source ({}). For a built image, use --kernel or --iso.",
-                    file.display(),
-                    SOURCE_ENDINGS.join(" ")
+                    "{} is no source (.c .h .s .S .asm .inc .ld). For a built image, use --kernel or --iso.",
+                    file.display()
                 );
             }
             if names.contains(&name) {
@@ -63,7 +104,7 @@ impl Sources {
             if file.metadata()?.len() > MAX_SOURCE_BYTES as u64 {
                 refuse!("{} is larger than the limit of {} KiB", file.display(), MAX_SOURCE_BYTES >> 10);
             }
-            sources.texts.insert(name.clone(), text::decode(&std::fs::read(file)?));
+            sources.insert(name.clone(), std::fs::read(file)?);
             names.push(name);
         }
         for folder in files.iter().filter_map(|file| file.parent()) {
@@ -76,7 +117,7 @@ impl Sources {
     /// A source file anywhere, as the debug information of an image built elsewhere names it.
     pub(crate) fn read_elsewhere(path: &Path) -> Option<Vec<u8>> {
         let name = path.file_name()?.to_str()?;
-        let is_code = is_source(name) || [".cpp", ".cc", ".rs", ".zig"].iter().any(|ending| name.ends_with(ending));
+        let is_code = is_source(name) || is_other_code(name);
         Workspace::open(path.parent().filter(|_| is_code)?).ok()?.get(".", name, MAX_SOURCE_BYTES).ok()?
     }
 
@@ -84,7 +125,7 @@ impl Sources {
     fn add_named_files(&mut self, workspace: &Workspace, folder: &str) -> Result<()> {
         let mut left = workspace.names(folder)?;
         left.retain(|name| {
-            name::check_flat(name).is_ok() && !self.texts.contains_key(name) && !self.skipped.contains_key(name)
+            name::check_flat(name).is_ok() && !self.files.contains_key(name) && !self.skipped.contains_key(name)
         });
         while let Some(index) = left.iter().position(|name| self.is_named(name)) {
             self.add(workspace, folder, left.swap_remove(index))?;
@@ -93,7 +134,7 @@ impl Sources {
     }
 
     fn is_named(&self, name: &str) -> bool {
-        self.texts.values().any(|text| {
+        self.texts().any(|(_, text)| {
             text.match_indices(name).any(|(at, _)| {
                 text[..at].ends_with(['"', '<']) && text[at + name.len()..].starts_with(['"', '\\', '>'])
             })
@@ -103,8 +144,7 @@ impl Sources {
     fn add(&mut self, workspace: &Workspace, folder: &str, name: String) -> Result<()> {
         let limit = if is_source(&name) { MAX_SOURCE_BYTES } else { MAX_ASSET_BYTES };
         match name::check_flat(&name).and_then(|()| workspace.get(folder, &name, limit)) {
-            Ok(Some(bytes)) if is_source(&name) => _ = self.texts.insert(name, text::decode(&bytes)),
-            Ok(Some(bytes)) => _ = self.assets.insert(name, bytes),
+            Ok(Some(bytes)) => self.insert(name, bytes),
             Ok(None) => {}
             Err(error) => _ = self.skipped.insert(name, error.downcast::<Refusal>()?.0),
         }
@@ -113,7 +153,11 @@ impl Sources {
 }
 
 fn is_source(name: &str) -> bool {
-    SOURCE_ENDINGS.iter().any(|ending| name.ends_with(ending))
+    Language::of(name).is_some()
+}
+
+fn is_other_code(name: &str) -> bool {
+    [".cpp", ".cc", ".cxx", ".nasm", ".rs", ".zig"].iter().any(|ending| name.to_lowercase().ends_with(ending))
 }
 
 impl Workspace {
@@ -136,7 +180,30 @@ impl Workspace {
         }
         sources.add_named_files(self, "os")?;
         // The last build's output is never an input.
-        sources.assets.retain(|name, _| name != "kernel.bin" && name != "os.iso");
+        sources.files.retain(|name, _| name != "kernel.bin" && name != "os.iso");
+        sources.skipped.extend(self.out_of_reach().into_iter().filter(|(name, _)| !sources.files.contains_key(name)));
         Ok(sources)
+    }
+
+    /// The code in `os/` that no build looks at, each with the reason.
+    fn out_of_reach(&self) -> Vec<(String, String)> {
+        let entries = self.dir.read_dir("os").into_iter().flatten().flatten();
+        let unseen = entries.filter_map(|entry| {
+            let name = entry.file_name().to_string_lossy().into_owned();
+            let holds_code =
+                || self.names(&format!("os/{name}")).is_ok_and(|names| names.iter().any(|name| is_source(name)));
+            let why = if name.starts_with('.') || name == "references" {
+                return None;
+            } else if entry.file_type().ok()?.is_dir() {
+                holds_code().then_some("only the files of os/ itself are built, and none in its folders")?
+            } else if is_other_code(&name) {
+                "only C and assembly (.s, .S, .asm) are built"
+            } else {
+                (is_source(&name) && entry.file_name().to_str().is_none())
+                    .then_some("its name is not UTF-8; rename it")?
+            };
+            Some((name, why.to_owned()))
+        });
+        unseen.collect()
     }
 }

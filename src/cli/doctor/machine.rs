@@ -7,7 +7,7 @@ use crate::check::Step;
 use crate::config::{Config, Nic, Sandbox};
 use crate::lab::{Boot, Lab, Outcome, Patience, Trial};
 use crate::process::programs::{self, Program};
-use crate::workspace::{SourceName, Workspace};
+use crate::workspace::{Sources, Workspace};
 use crate::{process, text};
 
 const PROBE_KERNEL: &str = include_str!("probe.c");
@@ -60,7 +60,7 @@ fn tools() -> Result<String> {
 fn boot_probe(config: &Config) -> Result<String> {
     let folder = tempfile::tempdir().context("cannot make a temporary folder. Set TMPDIR to one that is writable")?;
     let workspace = Workspace::open(folder.path())?;
-    workspace.write(&SourceName::parse("kernel.c")?, PROBE_KERNEL)?;
+    let sources = Sources::default().with("kernel.c", PROBE_KERNEL);
     let mut lab = Lab::new(&workspace, &Config { video: None, nic: Nic::None, ..config.clone() })?;
     let steps = [
         Step::ExpectText("screen works".into()),
@@ -68,7 +68,7 @@ fn boot_probe(config: &Config) -> Result<String> {
         Step::Keys("a".into()),
         Step::ExpectSerial("scan code 1e".into()),
     ];
-    let seen = lab.run(&Trial { boot: Boot::Iso, steps: &steps, patience: Patience::Glance })?;
+    let seen = lab.run(&sources, &Trial { boot: Boot::Iso, steps: &steps, patience: Patience::Glance })?;
     lab.stop()?;
     let machine = lab.machine_name();
     if seen.outcome == Outcome::BuildFailed {

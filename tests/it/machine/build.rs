@@ -158,8 +158,9 @@ fn sources_and_check_files_read_the_same_however_they_were_saved() {
         |text| text.chars().map(|c| c as u8).collect(),
     ];
     let project = Project::new();
-    for save in savers {
-        project.write("os/kernel.c", save(&source));
+    // The compiler gets the bytes of a file that is not Unicode, and the screen's é is 0x82.
+    for (save, source) in savers.into_iter().zip([&source, &source, &source.replace('é', "\u{82}")]) {
+        project.write("os/kernel.c", save(source));
         project.write("saved.toml", save(check));
         project.run(&["try", "--check", "saved.toml"]).exits(0);
     }

@@ -1,5 +1,6 @@
-//! Builds, boots, drives and observes. It owns the machine, and never shows a build that is out of date.
+//! The `Lab`: builds the sources that it is given, boots, drives and observes. It touches no file of the user's.
 
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -7,7 +8,7 @@ use anyhow::{Context, Result};
 
 use super::guest::{Guest, Kernel, Rest, Session};
 use super::observation::{Diagnostic, Timings};
-use super::{Boot, ForeignImage, Observation, Patience, Selection};
+use super::{Boot, ForeignImage, Observation, Patience};
 use crate::build::{Build, Builder, Built};
 use crate::check::Step;
 use crate::config::{Config, Nic};
@@ -15,7 +16,7 @@ use crate::error::refuse;
 use crate::packets::Peer;
 use crate::symbols::{self, Executable};
 use crate::vm::state::{Activity, Crash};
-use crate::vm::{self, Image, KernelLayout, Machine, Medium};
+use crate::vm::{self, KernelLayout, Machine, Medium};
 use crate::workspace::{Sources, Workspace};
 use crate::{cancel, diagnose};
 
@@ -31,29 +32,31 @@ pub(crate) struct Trial<'a> {
     pub(crate) patience: Patience,
 }
 
+/// What a build that linked has made.
+pub(crate) struct Image<'a> {
+    pub(crate) kernel: &'a [u8],
+    /// In the build cache, once a boot or `compile` has needed one.
+    pub(crate) iso: Option<&'a Path>,
+}
+
 pub(crate) struct Lab {
-    workspace: Workspace,
     config: Config,
     builder: Builder,
     machine: Box<dyn Machine>,
-    selection: Selection,
-    /// Sources from outside the workspace, to build in place of `os/`.
-    other_sources: Option<Sources>,
     last_build: Option<Rc<Build>>,
+    last_iso: Option<PathBuf>,
     session: Option<Session>,
 }
 
 impl Lab {
-    /// Finds the machine, and starts nothing.
-    pub(crate) fn new(workspace: &Workspace, config: &Config) -> Result<Self> {
+    /// Finds the machine, and starts nothing. It reads no source from `scratch`, and writes only in its `.maraging/`.
+    pub(crate) fn new(scratch: &Workspace, config: &Config) -> Result<Self> {
         Ok(Self {
-            workspace: workspace.clone(),
             config: config.clone(),
-            builder: Builder::new(workspace, config),
-            machine: vm::open(workspace, config)?,
-            selection: Selection::Auto,
-            other_sources: None,
+            builder: Builder::new(scratch, config),
+            machine: vm::open(scratch, config)?,
             last_build: None,
+            last_iso: None,
             session: None,
         })
     }
@@ -68,35 +71,28 @@ impl Lab {
         self.machine.warm_up()
     }
 
-    /// Chooses the files that later builds take.
-    pub(crate) fn select(&mut self, selection: Selection) {
-        if selection != self.selection {
-            (self.selection, self.last_build) = (selection, None);
-        }
-    }
-
-    /// Builds these in place of `os/`, which is then left as it is.
-    pub(crate) fn use_sources(&mut self, sources: Sources) {
-        self.other_sources = Some(sources);
-    }
-
-    /// Builds `os/kernel.bin` and `os/os.iso` without booting. It failed if a diagnostic is an error.
-    pub(crate) fn compile(&mut self) -> Result<Vec<Diagnostic>> {
-        Ok(match self.build()? {
+    /// Builds the kernel and its ISO without booting. It failed if a diagnostic is an error.
+    pub(crate) fn compile(&mut self, sources: &Sources) -> Result<Vec<Diagnostic>> {
+        Ok(match self.build(sources)? {
             Ok(build) => self.medium(&build, Boot::Iso).map(|_| build.warnings.clone())?,
             Err(diagnostics) => diagnostics,
         })
     }
 
-    /// Builds what `os/` holds now, boots it afresh, runs the steps and observes. The guest stays, paused.
-    pub(crate) fn run(&mut self, trial: &Trial<'_>) -> Result<Observation> {
+    /// `None` unless the last build linked.
+    pub(crate) fn image(&self) -> Option<Image<'_>> {
+        Some(Image { kernel: &self.last_build.as_ref()?.executable.bytes, iso: self.last_iso.as_deref() })
+    }
+
+    /// Builds, boots afresh, runs the steps and observes. The guest stays, paused.
+    pub(crate) fn run(&mut self, sources: &Sources, trial: &Trial<'_>) -> Result<Observation> {
         let start = Instant::now();
         self.refuse_impossible(trial.steps)?;
         if trial.boot == Boot::Direct {
             self.warm_up()?;
         }
         self.session = None;
-        let build = match self.build()? {
+        let build = match self.build(sources)? {
             Ok(build) => build,
             Err(diagnostics) => return Ok(build_failure(diagnostics, start)),
         };
@@ -133,23 +129,14 @@ impl Lab {
         self.examine(trial.steps, Some(trial.patience), start, built)
     }
 
-    /// Whether there is a guest, and it runs what `os/` holds now.
-    pub(crate) fn is_current(&self) -> Result<bool> {
-        let Some((Session { kernel: Kernel::Built(running), .. }, last)) =
-            self.session.as_ref().zip(self.last_build.as_ref())
-        else {
-            return Ok(false);
-        };
-        Ok(Rc::ptr_eq(running, last) && running.sources == self.sources()?)
+    /// Whether there is a guest, and it runs these sources.
+    pub(crate) fn is_running(&self, sources: &Sources) -> bool {
+        matches!(&self.session, Some(Session { kernel: Kernel::Built(build), .. }) if build.sources == *sources)
     }
 
     /// Runs more steps on the guest, then observes; no steps is just a look, in which no guest time passes.
     /// After a final input step the guest settles; after a final `wait_ms` it does not.
-    /// A guest that is missing or not current is booted first.
     pub(crate) fn drive(&mut self, steps: &[Step]) -> Result<Observation> {
-        if !self.is_current()? {
-            return self.run(&Trial { boot: Boot::Direct, steps, patience: Patience::Glance });
-        }
         let start = Instant::now();
         self.refuse_impossible(steps)?;
         let ends_in_input = steps.last().is_some_and(|step| !step.is_expectation());
@@ -158,9 +145,6 @@ impl Lab {
 
     /// `registers`, `gdt`, `idt`, `pic`, `paging`, `stack`, `nic`, a global's name, or an address such as `0xB8000`.
     pub(crate) fn inspect(&mut self, what: &str, bytes: Option<usize>) -> Result<String> {
-        if !self.is_current()? {
-            refuse!("no kernel with the present sources is running; run it first");
-        }
         self.guest()?.inspect(what, bytes)
     }
 
@@ -170,28 +154,21 @@ impl Lab {
         self.machine.stop()
     }
 
-    fn sources(&self) -> Result<Sources> {
-        self.other_sources.clone().map_or_else(|| self.workspace.sources(), Ok)
-    }
-
-    fn build(&mut self) -> Result<Built<Rc<Build>>> {
-        let sources = self.sources()?;
-        if let Some(build) = self.last_build.as_ref().filter(|build| build.sources == sources) {
+    fn build(&mut self, sources: &Sources) -> Result<Built<Rc<Build>>> {
+        self.last_iso = None;
+        if let Some(build) = self.last_build.as_ref().filter(|build| build.sources == *sources) {
             return Ok(Ok(build.clone()));
         }
-        let built = self.builder.build(sources, &self.selection)?.map(Rc::new);
+        let built = self.builder.build(sources)?.map(Rc::new);
         self.last_build = built.as_ref().ok().cloned();
         cancel::check()?;
         Ok(built)
     }
 
-    /// Also leaves the kernel, and the ISO if there is one, in `os/`.
-    fn medium(&self, build: &Build, boot: Boot) -> Result<Medium> {
+    fn medium(&mut self, build: &Build, boot: Boot) -> Result<Medium> {
         let executable = &build.executable;
         let iso = (boot == Boot::Iso).then(|| self.builder.iso(&executable.bytes)).transpose()?;
-        if self.other_sources.is_none() {
-            self.builder.publish(&executable.bytes, iso.as_deref())?;
-        }
+        self.last_iso.clone_from(&iso);
         let segments = || {
             executable
                 .segments
@@ -206,7 +183,7 @@ impl Lab {
         cancel::check()?;
         self.session = None;
         let boot = if matches!(medium, Medium::Iso(_)) { Boot::Iso } else { Boot::Direct };
-        self.machine.boot(&Image { medium, kernel: kernel.executable().map(layout) }, Instant::now() + limit)?;
+        self.machine.boot(&vm::Image { medium, kernel: kernel.executable().map(layout) }, Instant::now() + limit)?;
         let peer = (self.config.nic != Nic::None).then(Peer::default);
         self.session = Some(Session {
             kernel,
@@ -230,13 +207,12 @@ impl Lab {
         start: Instant,
         built: Instant,
     ) -> Result<Observation> {
-        let (workspace, max_screenshots) = (self.workspace.clone(), self.config.max_screenshots);
         let mut guest = self.guest()?;
         let checks = guest.run_steps(steps, finally)?;
         if finally.is_some() || !steps.is_empty() {
             guest.catch_polling()?;
         }
-        let observation = guest.observe(&workspace, max_screenshots)?;
+        let observation = guest.observe()?;
         let timings_ms = Timings {
             build: milliseconds(built - start),
             boot: milliseconds(built.elapsed()),
@@ -258,7 +234,8 @@ impl Lab {
         Duration::from_secs_f64(self.config.timeout_seconds)
     }
 
-    fn refuse_impossible(&self, steps: &[Step]) -> Result<()> {
+    /// Refuses steps that no kernel could pass on this machine.
+    pub(crate) fn refuse_impossible(&self, steps: &[Step]) -> Result<()> {
         match steps.iter().find(|step| step.uses_network() && self.config.nic == Nic::None) {
             Some(step) => refuse!(
                 "the step `{step}` needs a network card, and the machine has none; the user adds one with --nic rtl8139"

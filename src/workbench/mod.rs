@@ -1,0 +1,3 @@
+//! The present sources and their guest.
+
+pub(crate) mod outputs;
