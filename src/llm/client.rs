@@ -1,16 +1,18 @@
 //! Talks to one server: finds it, sends requests, and mends or waits out what goes wrong.
 
+use std::collections::HashSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Error, Result, anyhow, bail};
 use reqwest::Url;
 use serde_json::Value;
 
-use super::discovery::Discovery;
+use super::change::Changes;
+use super::discovery::{self, Discovery, Make, Question};
 use super::endpoint::Endpoint;
-use super::fault::{Cause, Fault, has_picture};
-use super::request::Dialect;
+use super::fault::{Cause, Fault};
+use super::request::{Dialect, overflows};
 use super::retry::Retries;
 use super::stream::{Draft, Reader};
 use super::{Progress, Rejected, Reply, Request, ServerInfo, calls};
@@ -21,8 +23,8 @@ use crate::secrets::{self, ApiKey, KEY_VARIABLE};
 const DISCOVERY_LIMIT: Duration = Duration::from_secs(10);
 /// A server that is up, yet fails this often on one request, is not having a bad moment. The waits add up to 16 s.
 const MAX_UNEXPLAINED_FAULTS: u32 = 7;
-/// After this many, a picture in the request is the likeliest cause.
-const MAX_FAULTS_WITH_PICTURE: u32 = 3;
+/// Replies that the server cannot parse, after which the caller learns that the model gave none.
+const MAX_GARBLED_REPLIES: u32 = 3;
 
 /// Cheap to clone.
 #[derive(Clone)]
@@ -30,6 +32,7 @@ pub(crate) struct Client {
     endpoint: Endpoint,
     /// The `api_url`, which is another server if this one only describes pictures.
     model_server: Option<Url>,
+    make: Make,
     info: ServerInfo,
     offered_models: String,
     silence: Duration,
@@ -42,6 +45,8 @@ struct Learnt {
     dialect: Dialect,
     asked_for_key: bool,
     has_replied: bool,
+    /// Pictures without which a request went through. They stay out, so that the next one extends it.
+    failing_pictures: HashSet<String>,
 }
 
 impl Client {
@@ -55,6 +60,7 @@ impl Client {
         let mut client = Self {
             endpoint: Endpoint::parse(url)?,
             model_server: Endpoint::parse(&config.api_url).ok().map(|endpoint| endpoint.chat),
+            make: Make::default(),
             info: ServerInfo::default(),
             offered_models: String::new(),
             silence: Duration::from_secs(config.silence_seconds),
@@ -63,8 +69,8 @@ impl Client {
         };
         secrets::learn(&client.endpoint.chat);
         let found = client.discover(progress)?;
-        client.learnt().dialect.is_llama = found.is_llama();
-        client.info = found.info(model);
+        (client.make, client.info) = found.describe(model, &mut |question| client.ask(question, progress))?;
+        client.learnt().dialect.is_llama = client.make == Make::Llama;
         client.offered_models = found.listing();
         Ok(client)
     }
@@ -80,25 +86,67 @@ impl Client {
 
     /// Blocks, retries what may pass, and gives `Interrupted` at once on Ctrl-C.
     pub(crate) fn complete(&self, request: &Request<'_>, progress: &mut dyn FnMut(Progress)) -> Result<Reply> {
-        let mut request = *request;
+        self.refuse_what_would_be_cut(request, progress)?;
+        let mut changes = Changes::leaving_out(self.learnt().failing_pictures.clone());
+        let draft = self.insist(*request, &mut changes, progress)?;
+        let mut learnt = self.learnt();
+        learnt.has_replied = true;
+        learnt.dialect.says_reasoning |= draft.says_reasoning;
+        learnt.failing_pictures.extend(changes.left_out);
+        Ok(calls::settle(draft, request))
+    }
+
+    /// Ollama would drop the oldest messages, the goal first. It is asked each time, as a restart may change its size.
+    fn refuse_what_would_be_cut(&self, request: &Request<'_>, progress: &mut dyn FnMut(Progress)) -> Result<()> {
+        if self.make == Make::Ollama {
+            let loaded = self.ask(Question::OllamaLoaded, progress)?;
+            let context_tokens = discovery::ollama_context(&loaded, &self.info.model).or(self.info.context_tokens);
+            if context_tokens.is_some_and(|size| overflows(request, size)) {
+                bail!(Rejected::ContextOverflow { context_tokens });
+            }
+        }
+        Ok(())
+    }
+
+    fn insist(
+        &self,
+        mut request: Request<'_>,
+        changes: &mut Changes,
+        progress: &mut dyn FnMut(Progress),
+    ) -> Result<Draft> {
         let mut retries = Retries::new(&self.endpoint, self.retry_budget);
-        let mut unexplained = 0;
+        let (mut unexplained, mut garbled) = (0, 0);
         loop {
-            let body = self.learnt().dialect.body(&self.info.model, &request);
+            let messages = changes.messages(&request);
+            let sent = Request { messages: &messages, temperature: changes.temperature(&request), ..request };
+            let body = self.learnt().dialect.body(&self.info.model, &sent);
             let error = match self.exchange(&body, progress) {
-                Ok(draft) => return Ok(self.accept(draft, &request)),
+                Ok(draft) => return Ok(draft),
                 Err(error) => error,
             };
-            if error.is::<Failure>() {
+            if let Some(failure) = error.downcast_ref::<Failure>() {
+                if !matches!(failure, Failure::Unreachable(_)) {
+                    changes.escalate(&request);
+                }
                 retries.back_off(error.to_string(), None, progress)?;
                 continue;
             }
             let fault: Fault = error.downcast()?;
-            match fault.cause(&request) {
+            let at_once = Progress::Retrying { reason: fault.to_string(), in_seconds: 0.0 };
+            match fault.cause(&sent) {
                 Cause::Loading => retries.wait_for_loading(progress)?,
                 Cause::Busy => retries.back_off(fault.to_string(), fault.retry_after, progress)?,
-                Cause::Unparsed(text) => return Ok(self.accept(Draft { text, ..Draft::default() }, &request)),
+                Cause::Unparsed(text) => return Ok(Draft { text, ..Draft::default() }),
+                Cause::Garbled if garbled + 1 < MAX_GARBLED_REPLIES => {
+                    garbled += 1;
+                    changes.tell_the_model();
+                    progress(at_once);
+                }
+                Cause::Garbled if request.tools.is_empty() || self.learnt().has_replied => return Ok(Draft::default()),
+                Cause::Garbled => return Err(Error::new(fault).context(Rejected::Tools)),
                 Cause::Key if self.finds_key_when_asked() => {}
+                // A proxy's limit is in bytes, and pictures have most of them.
+                _ if fault.status == 413 && changes.leave_out_pictures(&request) => progress(at_once),
                 Cause::Rejected(Rejected::ContextOverflow { .. })
                     if fault.blames_reply_limit() && request.max_tokens.is_some() =>
                 {
@@ -106,14 +154,15 @@ impl Client {
                 }
                 Cause::Rejected(rejected) => return Err(Error::new(fault).context(rejected)),
                 Cause::Request if self.learnt().dialect.drop_field(&body, &fault.message) => {}
+                Cause::Request if changes.leave_out_pictures(&request) => progress(at_once),
                 // A place that has given replies is not the wrong one: something stands in for it for a while.
                 cause if cause == Cause::Unknown || (cause == Cause::WrongPlace && self.learnt().has_replied) => {
                     unexplained += 1;
-                    if unexplained >= MAX_FAULTS_WITH_PICTURE && has_picture(&request) {
-                        return Err(Error::new(fault).context(Rejected::Image));
-                    }
                     if unexplained >= MAX_UNEXPLAINED_FAULTS {
                         return Err(self.explain(&cause, &fault));
+                    }
+                    if cause == Cause::Unknown {
+                        changes.escalate(&request);
                     }
                     retries.back_off(fault.to_string(), fault.retry_after, progress)?;
                 }
@@ -128,9 +177,10 @@ impl Client {
         if !stream.is_success() {
             return Err(Fault::from_response(&stream.whole()?).into());
         }
-        let mut reader = Reader::default();
+        let (mut reader, opened) = (Reader::default(), Instant::now());
         while reader.wants_more() {
-            match stream.chunk() {
+            let only_pings = reader.last_news().unwrap_or(opened).elapsed() > self.silence;
+            match if only_pings { Err(Failure::Silent(self.silence).into()) } else { stream.chunk() } {
                 Ok(Some(bytes)) => reader.feed(&bytes, progress)?,
                 Ok(None) => break,
                 // Only the token counts are lost.
@@ -141,35 +191,12 @@ impl Client {
         reader.finish()
     }
 
-    fn accept(&self, draft: Draft, request: &Request<'_>) -> Reply {
-        let mut learnt = self.learnt();
-        learnt.has_replied = true;
-        learnt.dialect.says_reasoning |= draft.says_reasoning;
-        calls::settle(draft, request)
-    }
-
     fn discover(&self, progress: &mut dyn FnMut(Progress)) -> Result<Discovery> {
-        let mut retries = Retries::new(&self.endpoint, self.retry_budget);
-        let mut ask = |url: Url| loop {
-            let key = self.key().map(|key| key.value);
-            let response = match net::fetch(url.as_str(), key.as_deref(), None, DISCOVERY_LIMIT.min(self.silence)) {
-                Ok(response) => response,
-                Err(error) => match error.downcast()? {
-                    failure @ Failure::Unreachable(_) => bail!(self.absent(&failure)),
-                    failure => return Ok(Err(failure)),
-                },
-            };
-            match Fault::from_response(&response).cause(&Request::default()) {
-                Cause::Loading if response.status != 200 => retries.wait_for_loading(progress)?,
-                Cause::Key if self.finds_key_when_asked() => {}
-                _ => return Ok(Ok(response)),
-            }
+        let mut ask = |url: Url| match self.fetch(&url, None, DISCOVERY_LIMIT, progress)? {
+            Err(failure @ Failure::Unreachable(_)) => Err(self.absent(&failure)),
+            answer => Ok(answer),
         };
         let (props, models) = (ask(self.endpoint.props())?, ask(self.endpoint.models())?);
-        let content = |answer: &Result<net::Response, Failure>| match answer {
-            Ok(response) if response.status == 200 => serde_json::from_str(&response.body).unwrap_or_default(),
-            _ => Value::Null,
-        };
         let found = Discovery { props: content(&props), models: content(&models) };
         match (props, models) {
             (Err(_), Err(failure)) => Err(self.absent(&failure)),
@@ -178,6 +205,39 @@ impl Client {
                 Err(self.explain(&Cause::Key, &Fault::from_response(&props)))
             }
             _ => Ok(found),
+        }
+    }
+
+    /// Null for any fault, which the next chat request will meet and name.
+    fn ask(&self, question: Question<'_>, progress: &mut dyn FnMut(Progress)) -> Result<Value> {
+        let (url, body) = question.request(&self.endpoint);
+        let limit = if question.may_load_the_model() { self.silence } else { DISCOVERY_LIMIT };
+        if matches!(question, Question::OllamaLoad(_)) {
+            progress(Progress::Loading);
+        }
+        Ok(content(&self.fetch(&url, body.as_ref(), limit, progress)?))
+    }
+
+    /// Waits while the server loads, and sends a key if it asks for one.
+    fn fetch(
+        &self,
+        url: &Url,
+        body: Option<&Value>,
+        limit: Duration,
+        progress: &mut dyn FnMut(Progress),
+    ) -> Result<Result<net::Response, Failure>> {
+        let mut retries = Retries::new(&self.endpoint, self.retry_budget);
+        loop {
+            let key = self.key().map(|key| key.value);
+            let response = match net::fetch(url.as_str(), key.as_deref(), body, limit.min(self.silence)) {
+                Ok(response) => response,
+                Err(error) => return Ok(Err(error.downcast()?)),
+            };
+            match Fault::from_response(&response).cause(&Request::default()) {
+                Cause::Loading if response.status != 200 => retries.wait_for_loading(progress)?,
+                Cause::Key if self.finds_key_when_asked() => {}
+                _ => return Ok(Ok(response)),
+            }
         }
     }
 
@@ -190,7 +250,7 @@ impl Client {
                 format!("Check the address in {}, and http:// against https://", self.flag())
             }
             Failure::Unreachable(_) => {
-                format!("Start one with scripts/serve or llama-server, or pass {}", self.flag())
+                format!("Start one with `maraging-loop serve`, or pass {}", self.flag())
             }
             _ => {
                 format!("Something else listens there: check the port in {}, and http:// against https://", self.flag())
@@ -253,5 +313,12 @@ impl Client {
 
     fn learnt(&self) -> MutexGuard<'_, Learnt> {
         self.learnt.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn content(answer: &Result<net::Response, Failure>) -> Value {
+    match answer {
+        Ok(response) if response.status == 200 => serde_json::from_str(&response.body).unwrap_or_default(),
+        _ => Value::Null,
     }
 }

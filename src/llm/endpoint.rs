@@ -44,7 +44,12 @@ impl Endpoint {
     }
 
     pub(super) fn props(&self) -> Url {
-        self.with_path(&format!("{}/props", self.api_root().trim_end_matches("/v1")))
+        self.beside("/props")
+    }
+
+    /// A path of the server's own API, which lies beside `/v1`.
+    pub(super) fn beside(&self, path: &str) -> Url {
+        self.with_path(&format!("{}{path}", self.api_root().trim_end_matches("/v1")))
     }
 
     fn api_root(&self) -> &str {

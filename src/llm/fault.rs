@@ -10,7 +10,9 @@ use crate::{net, secrets, text};
 
 const MAX_SHOWN_CHARS: usize = 300;
 
-const OVERFLOW_WORDS: [&str; 9] = [
+/// In a complaint about a full context, its size is the first number after the first of these that occurs.
+const SIZE_WORDS: [&str; 5] = ["n_ctx", "context size", "context length", "context window", "maximum model length"];
+const OVERFLOW_WORDS: [&str; 10] = [
     "exceed_context_size",
     "context_length_exceeded",
     "context size",
@@ -19,6 +21,7 @@ const OVERFLOW_WORDS: [&str; 9] = [
     "maximum model length",
     "prompt is too long",
     "input is too long",
+    "n_keep",
     // Ollama drops the oldest turns to fit, and its template then misses the user's.
     "no user query found",
 ];
@@ -53,6 +56,8 @@ pub(super) enum Cause {
     WrongPlace,
     /// The server could not parse what its own model wrote, which was this.
     Unparsed(String),
+    /// The same, but it does not say what that was.
+    Garbled,
     Rejected(Rejected),
     /// Another fault of the request.
     Request,
@@ -93,8 +98,10 @@ impl Fault {
         let said = format!("{} {} {}", self.message, self.details["type"], self.details["code"]).to_lowercase();
         let says = |words: &[&str]| words.iter().any(|word| said.contains(word));
         // First, as such a message quotes the model, which may have written any of the words below.
-        if let Some(output) = self.unparsed_output() {
-            return Cause::Unparsed(output.to_owned());
+        match self.unparsed_output() {
+            Some("") => return Cause::Garbled,
+            Some(output) => return Cause::Unparsed(output.to_owned()),
+            None => {}
         }
         match self.status {
             300..400 => Cause::Redirect,
@@ -105,7 +112,10 @@ impl Fault {
             408 | 425 | 429 | 502..=504 | 520..=529 => Cause::Busy,
             413 => Cause::Rejected(Rejected::ContextOverflow { context_tokens: None }),
             _ if says(&OVERFLOW_WORDS) => Cause::Rejected(Rejected::ContextOverflow { context_tokens: self.context() }),
-            _ if has_picture(request) && says(&PICTURE_WORDS) => Cause::Rejected(Rejected::Image),
+            // CUDA's "kernel image" is code.
+            _ if has_picture(request) && says(&PICTURE_WORDS) && !says(&["kernel image"]) => {
+                Cause::Rejected(Rejected::Image)
+            }
             _ if !request.tools.is_empty() && says(&["tool"]) && says(&REFUSAL_WORDS) => {
                 Cause::Rejected(Rejected::Tools)
             }
@@ -117,8 +127,11 @@ impl Fault {
         }
     }
 
-    /// As llama-server and Ollama quote it.
+    /// As llama-server and Ollama quote it, if they do.
     fn unparsed_output(&self) -> Option<&str> {
+        if self.message.starts_with("The model produced output that does not match") {
+            return Some("");
+        }
         if let Some(rest) = self.message.strip_prefix("Failed to parse input at pos") {
             return Some(rest.split_once(": ").map_or("", |(_, output)| output));
         }
@@ -128,10 +141,10 @@ impl Fault {
         )
     }
 
-    /// The context size that an overflow names: in a field, or as the first number after the words for it.
+    /// The context size that an overflow names, in a field or in words.
     fn context(&self) -> Option<u32> {
         let in_words = || {
-            let (_, rest) = OVERFLOW_WORDS[2..6].iter().find_map(|words| self.message.split_once(words))?;
+            let (_, rest) = SIZE_WORDS.iter().find_map(|words| self.message.split_once(words))?;
             rest.split(|c: char| !c.is_ascii_digit()).find(|digits| !digits.is_empty())?.parse().ok()
         };
         context_size(&self.details["n_ctx"]).or_else(|| context_size(&Value::Number(in_words()?)))
@@ -154,7 +167,7 @@ impl fmt::Display for Fault {
 
 impl std::error::Error for Fault {}
 
-pub(super) fn has_picture(request: &Request<'_>) -> bool {
+fn has_picture(request: &Request<'_>) -> bool {
     request.messages.iter().any(|message| matches!(message, Message::Picture { png: Some(_), .. }))
 }
 
@@ -191,6 +204,13 @@ mod tests {
             (400, "request (731 tokens) exceeds the available context size (512 tokens)", overflow(Some(512))),
             (400, "This model's maximum context length is 8192 tokens. You sent 9000", overflow(Some(8192))),
             (500, "Context size has been exceeded.", overflow(None)),
+            (400, "Cannot truncate prompt with n_keep (15028) >= n_ctx (7424)", overflow(Some(7424))),
+            (400, "… is greater than the context length (n_keep: 9120 >= n_ctx: 4096).", overflow(Some(4096))),
+            (
+                400,
+                "Trying to keep the first 9120 tokens … with context length of only 2048 tokens",
+                overflow(Some(2048)),
+            ),
             (500, "no user query found in messages", overflow(None)),
             (500, "image input is not supported - hint: provide the mmproj", Cause::Rejected(Rejected::Image)),
             (400, "Failed to load image or audio file", Cause::Rejected(Rejected::Image)),
@@ -198,6 +218,8 @@ mod tests {
             (500, "tools param requires --jinja flag", Cause::Rejected(Rejected::Tools)),
             (500, "Failed to parse input at pos 3: an image", Cause::Unparsed("an image".into())),
             (500, "error parsing tool call: raw='{\"a', err=unexpected end", Cause::Unparsed("{\"a".into())),
+            (500, "The model produced output that does not match the expected peg-native format", Cause::Garbled),
+            (500, "CUDA error: no kernel image is available for execution on the device", Cause::Unknown),
             (400, "bad seed", Cause::Request),
             (500, "division by zero", Cause::Unknown),
         ];

@@ -1,6 +1,7 @@
 //! The client for llama-server and any OpenAI-compatible server.
 
 mod calls;
+mod change;
 mod client;
 mod discovery;
 mod endpoint;
@@ -128,7 +129,7 @@ impl std::fmt::Display for Rejected {
                  (llama-server: -c, Ollama: OLLAMA_CONTEXT_LENGTH), and pass the same number as --context-tokens"
             }
             Self::Tools => {
-                "the server does not take tool calls. Pass --tools guided, or start llama-server with --jinja"
+                "the server and its model do not manage tool calls. Pass --tools guided, or start llama-server with --jinja"
             }
             Self::Image => "the server does not take pictures. Start llama-server with --mmproj, or pass --vision-url",
         })
@@ -137,7 +138,7 @@ impl std::fmt::Display for Rejected {
 
 impl std::error::Error for Rejected {}
 
-/// tiktoken's count, loaded on first use: about 30 MB, so only for servers that report no usage.
+/// tiktoken's count, loaded on first use: about 30 MB, so only where the server does not count.
 pub(crate) fn estimate_tokens(text: &str) -> usize {
     // The tokenizer's cost grows faster than the length of an unbroken run, so it gets pieces.
     const PIECE_BYTES: usize = 2048;

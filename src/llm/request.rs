@@ -3,13 +3,16 @@
 use base64::Engine;
 use serde_json::{Value, json};
 
-use super::{Message, Request, ToolCall};
+use super::{Message, Request, ToolCall, estimate_tokens};
 use crate::secrets::{redact, redact_json};
 
 /// What a request can do without, should a server refuse it by name.
-const OPTIONAL_FIELDS: [&str; 9] = [
+const OPTIONAL_FIELDS: [&str; 12] = [
     "stream_options",
     "return_progress",
+    "reasoning_budget_tokens",
+    "thinking_budget_tokens",
+    "reasoning_effort",
     "chat_template_kwargs",
     "reasoning_content",
     "response_format",
@@ -38,6 +41,8 @@ impl Dialect {
             body["tools"] = request.tools.iter().map(|tool| json!({"type": "function", "function": tool})).collect();
         }
         let format = |schema| json!({"type": "json_schema", "json_schema": {"name": "reply", "schema": schema}});
+        // Some templates put the switch at the start of the prompt, where it costs the whole cache. A budget does not.
+        let (no_budget, switched_off) = (request.no_thinking && self.is_llama, request.no_thinking && !self.is_llama);
         let optional = [
             ("max_tokens", request.max_tokens.map(Value::from)),
             ("max_completion_tokens", request.max_tokens.filter(|_| !self.takes("max_tokens")).map(Value::from)),
@@ -46,7 +51,12 @@ impl Dialect {
             ("stream", Some(true.into())),
             ("stream_options", self.takes("stream").then(|| json!({"include_usage": true}))),
             ("return_progress", self.is_llama.then_some(true.into())),
-            ("chat_template_kwargs", request.no_thinking.then(|| json!({"enable_thinking": false}))),
+            ("reasoning_budget_tokens", no_budget.then_some(0.into())),
+            // Its name in older builds.
+            ("thinking_budget_tokens", no_budget.then_some(0.into())),
+            // Ollama reads only the first of these, and vLLM's templates the second.
+            ("reasoning_effort", switched_off.then_some("none".into())),
+            ("chat_template_kwargs", switched_off.then(|| json!({"enable_thinking": false}))),
         ];
         for (field, value) in optional {
             if let Some(value) = value.filter(|_| self.takes(field)) {
@@ -64,6 +74,9 @@ impl Dialect {
         };
         let mut words = complaint.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
         let named = words.find_map(|word| OPTIONAL_FIELDS.into_iter().find(|field| *field == word && sent(field)));
+        // An Ollama that knows no "none" blames it on a field of its own API.
+        let is_about_effort = ["think", "reasoning"].iter().any(|word| complaint.contains(word));
+        let named = named.or(Some("reasoning_effort").filter(|field| is_about_effort && sent(field)));
         self.refused.extend(named);
         named.is_some()
     }
@@ -103,6 +116,22 @@ impl Dialect {
     }
 }
 
+/// Whether the prompt cannot fit a context of this size. Past reasoning does not count, as many templates drop it.
+pub(super) fn overflows(request: &Request<'_>, context_tokens: u32) -> bool {
+    let said = request.messages.iter().map(|message| match message {
+        Message::Assistant { text, calls, .. } => {
+            calls.iter().map(|call| call.arguments.to_string()).chain([text.clone()]).collect()
+        }
+        Message::System { text }
+        | Message::User { text }
+        | Message::Picture { text, .. }
+        | Message::Tool { text, .. } => text.clone(),
+    });
+    let prompt: String = said.chain([json!(request.tools).to_string()]).collect();
+    // The first test spares loading the tokenizer.
+    prompt.len() / 2 >= context_tokens as usize && estimate_tokens(&prompt) >= context_tokens as usize
+}
+
 /// Anything but the text of an object as `arguments` would make every later request fail.
 fn past_call(call: &ToolCall) -> Value {
     let mut arguments = if call.arguments.is_object() { call.arguments.clone() } else { json!({}) };
@@ -138,14 +167,29 @@ mod tests {
     }
 
     #[test]
+    fn llama_server_gets_a_thinking_budget_and_other_servers_the_switches_that_they_take() {
+        let request = Request { no_thinking: true, ..Request::default() };
+        let sent = |dialect: &Dialect| {
+            let body = dialect.body("m", &request);
+            json!([body["reasoning_budget_tokens"], body["reasoning_effort"], body["chat_template_kwargs"]])
+        };
+        assert_eq!(sent(&Dialect { is_llama: true, ..Dialect::default() }), json!([0, null, null]));
+        let mut other = Dialect::default();
+        assert_eq!(sent(&other), json!([null, "none", {"enable_thinking": false}]));
+        assert!(other.drop_field(&other.body("m", &request), "invalid think value: \"none\""));
+        assert_eq!(sent(&other), json!([null, null, {"enable_thinking": false}]));
+    }
+
+    #[test]
     fn each_optional_field_is_given_up_once_when_a_server_names_it() {
         let (messages, schema) = (history(), json!({}));
         let (max_tokens, temperature, json_schema) = (Some(9), Some(0.5), Some(&schema));
         let request =
             Request { messages: &messages, tools: &[], max_tokens, temperature, json_schema, no_thinking: true };
-        let mut dialect = Dialect { is_llama: true, ..Dialect::default() };
+        let mut dialect = Dialect::default();
         assert!(!dialect.drop_field(&dialect.body("m", &request), "upstream 'model' error"));
         for field in OPTIONAL_FIELDS {
+            dialect.is_llama = !["reasoning_effort", "chat_template_kwargs"].contains(&field);
             let complaint = format!("Unsupported parameter: '{field}'");
             assert!(dialect.drop_field(&dialect.body("m", &request), &complaint), "{field}");
             assert!(!dialect.drop_field(&dialect.body("m", &request), &complaint), "{field}");

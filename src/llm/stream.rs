@@ -52,6 +52,7 @@ pub(super) struct Reader {
     event: String,
     is_stream: bool,
     received_bytes: usize,
+    last_news: Option<Instant>,
     draft: Draft,
     has_choice: bool,
     finished: bool,
@@ -70,6 +71,11 @@ impl Reader {
         self.finished
     }
 
+    /// When the server last sent more than a comment or a blank line, which only keep the connection open.
+    pub(super) fn last_news(&self) -> Option<Instant> {
+        self.last_news
+    }
+
     pub(super) fn feed(&mut self, bytes: &[u8], progress: &mut dyn FnMut(Progress)) -> Result<()> {
         self.received_bytes += bytes.len();
         for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
@@ -77,6 +83,9 @@ impl Reader {
                 return Ok(());
             }
             self.pending.extend_from_slice(piece);
+            if self.pending[self.line_start] != b':' && !piece.trim_ascii().is_empty() {
+                self.last_news = Some(Instant::now());
+            }
             if piece.ends_with(b"\n") {
                 self.end_line(progress)?;
             }
@@ -92,7 +101,7 @@ impl Reader {
             self.end_line(&mut |_| {})?;
         }
         if !self.is_stream {
-            let body = text::decode(&self.pending);
+            let (body, ..) = encoding_rs::UTF_8.decode(&self.pending);
             match serde_json::from_str::<Value>(&body) {
                 Ok(whole) if whole.get("choices").is_some() => self.absorb(&whole, &mut |_| {})?,
                 Err(error) if error.is_eof() && !body.trim().is_empty() => return Err(dropped()),

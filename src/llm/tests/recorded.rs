@@ -1,4 +1,5 @@
-//! An extra: replays exchanges recorded from a real llama-server, where a folder of them lies beside the repository.
+//! Replays answers recorded from llama-server (build 11669) and Ollama 0.24.0, both with SmolLM2-360M-Instruct.
+//! A recording is the status on one line, and then the body.
 
 use std::path::Path;
 
@@ -7,53 +8,56 @@ use crate::llm::Message;
 use crate::llm::discovery::Discovery;
 use crate::llm::fault::Fault;
 
-/// What the client makes of one exchange, in a few words.
+fn recording(name: &str) -> (u16, String) {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("src/llm/tests/recordings/{name}.txt"));
+    let content = std::fs::read_to_string(path).unwrap();
+    let (status, body) = content.split_once('\n').unwrap();
+    (status.parse().unwrap(), body.into())
+}
+
+/// What the client makes of one answer, in a few words.
 fn outcome(status: u16, body: &str) -> String {
     let messages = [Message::Picture { text: String::new(), path: String::new(), png: Some([0].into()) }];
-    let request = Request { messages: &messages, ..Request::default() };
+    let request = Request { messages: &messages, tools: &tools(), ..Request::default() };
     if status != 200 {
         return format!("{:?}", Fault::from_body(status, body).cause(&request));
     }
-    let reply = read(body.as_bytes().chunks(7), &request).unwrap();
-    let cached = reply.usage.map(|usage| usage.cached_tokens);
-    format!("{:?} {:?} {} cut off: {}, cached: {cached:?}", reply.reasoning, reply.text, summary(&reply), reply.cut_off)
+    let reply = match read(body.as_bytes().chunks(7), &request) {
+        Ok(reply) => reply,
+        Err(error) => return error.to_string(),
+    };
+    let (usage, end) = (reply.usage.unwrap(), if reply.cut_off { "cut off" } else { "whole" });
+    let Reply { reasoning, text, .. } = &reply;
+    format!("{reasoning:?} {text:?} {} {end}, {} of {}", summary(&reply), usage.cached_tokens, usage.prompt_tokens)
 }
 
 #[test]
-fn recorded_exchanges_are_read_as_the_server_meant_them() {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/facts/llama-server");
-    if !folder.is_dir() {
-        return eprintln!("skipped: this extra needs recordings in {}", folder.display());
-    }
-    let answer = |name: &str| {
-        let recording = std::fs::read_to_string(folder.join(name).with_extension("txt")).unwrap();
-        let (head, body) = recording.split_once("\n< ").unwrap().1.split_once("\n\n").unwrap();
-        (head[..3].parse().unwrap(), body.to_owned())
-    };
+fn recorded_answers_are_read_as_the_server_meant_them() {
     let expected = [
-        ("auth-missing", "Key"),
-        ("image-corrupt", "Rejected(Image)"),
-        ("image-no-mmproj", "Rejected(Image)"),
-        ("overflow", "ContextOverflow { context_tokens: Some(512) }"),
-        ("overflow-stream", "ContextOverflow { context_tokens: Some(512) }"),
-        ("overflow-while-generating", "cut off: true"),
-        ("json-schema-length", "cut off: true"),
-        ("parallel-false", "}],[\"press_key\",{"),
-        ("stream-parallel-true", "}],[\"press_key\",{"),
-        ("stream-reasoning", "\"Two plus two.\" \"4\" [] cut off: false, cached: Some(4)"),
-        ("stream-text-usage-progress", "A colour is a\" [] cut off: true, cached: Some(24)"),
-        ("stream-tool-call", "[[\"press_key\",{\"key\":\"enter\"}]] cut off: false, cached: Some(192)"),
-        ("stream-tool-call-cut-by-length", "[[\"write_kernel\",\"problem\"]] cut off: true"),
-        ("tool-call", "[[\"press_key\",{\"key\":\"enter\"}]] cut off: false"),
-        ("tool-call-cut-by-length", "[[\"write_kernel\",\"problem\"]] cut off: true"),
-        ("tool-call-cut-early", "[] cut off: true"),
+        ("llama-server/no-key", "Key"),
+        ("llama-server/picture", "Rejected(Image)"),
+        ("llama-server/overflow", "Rejected(ContextOverflow { context_tokens: Some(512) })"),
+        ("llama-server/thought", r#""So." "Hi" [] whole, 1 of 10"#),
+        ("llama-server/call", r#""" "" [["press",{"key":"b"}]] whole, 0 of 176"#),
+        ("llama-server/call-cut-off", r#""" "" [["press","problem"]] cut off, 175 of 176"#),
+        ("ollama/no-model", "Model"),
+        ("ollama/no-tools", "Rejected(Tools)"),
+        ("ollama/text", r#""" "Hello!" [] cut off, 0 of 11"#),
+        ("ollama/given-up", "the connection broke: the reply stops half way"),
     ];
     for (name, wanted) in expected {
-        let (status, body) = answer(name);
-        let outcome = outcome(status, &body);
-        assert!(outcome.contains(wanted), "{name}: {outcome}");
+        let (status, body) = recording(name);
+        assert_eq!(outcome(status, &body), wanted, "{name}");
     }
-    let json = |name| serde_json::from_str(&answer(name).1).unwrap();
-    let info = Discovery { props: json("props-vision"), models: json("models") }.info(None);
-    assert_eq!((info.context_tokens, info.vision, info.supports_tools), (Some(4096), Some(true), Some(false)));
+}
+
+#[test]
+fn a_recorded_llama_server_describes_itself() {
+    let json = |name| serde_json::from_str(&recording(name).1).unwrap();
+    let found = Discovery { props: json("llama-server/props"), models: json("llama-server/models") };
+    let (_, info) = found.describe(None, &mut |_| panic!("it has said all")).unwrap();
+    assert_eq!(
+        json!([info.model, info.context_tokens, info.vision, info.supports_tools]),
+        json!(["tiny", 512, false, true])
+    );
 }

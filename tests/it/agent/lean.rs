@@ -1,7 +1,5 @@
 //! The loop with tool calls.
 
-use std::time::{Duration, Instant};
-
 use super::*;
 use crate::model_server::{Port, Props};
 use crate::support::{CRASHING, HELLO};
@@ -40,9 +38,8 @@ fn the_iteration_limit_ends_a_run_and_resume_goes_on() {
 
 #[test]
 fn without_a_server_the_error_names_the_url_and_the_fix() {
-    let (project, port, started) = (Project::new(), Port::closed(), Instant::now());
+    let (project, port) = (Project::new(), Port::closed());
     let ran = project.run(&[GOAL, "--json", "--api-url", &port.address()]);
-    assert!(started.elapsed() < Duration::from_secs(5));
     assert_eq!(summary(&ran.exits(3).says(&port.address()).says("--api-url"))["met"], false);
     project.run(&["resume", "--api-url", &port.address()]).exits(2).says("there is no run");
 }

@@ -46,7 +46,7 @@ fn every_failure_is_listed_at_once_with_its_fix() {
         "failed",
         "install gcc-multilib binutils grub-common grub-pc-bin xorriso qemu-system-x86",
     );
-    assert_finding(&report, "server", "failed", "scripts/serve");
+    assert_finding(&report, "server", "failed", "maraging-loop serve");
     assert_finding(&report, "vision_server", "failed", "no model server");
     assert_finding(&report, "nats", "failed", "Start nats-server");
     assert_finding(&report, "sandbox", "warning", "--sandbox seccomp");

@@ -14,11 +14,14 @@ fn run_against(server: &ModelServer, replies: usize) -> Ran {
 }
 
 #[test]
-fn no_server_is_reported_within_five_seconds_with_the_url_and_the_fix() {
-    let (port, started) = (Port::closed(), Instant::now());
+fn no_server_is_reported_without_a_retry_and_with_the_url_and_the_fix() {
+    let port = Port::closed();
     let ran = ran(&mut goal(&Project::new(), &port.address(), 1));
-    assert!(started.elapsed() < Duration::from_secs(5));
-    ran.exits(3).says(&format!("no model server at http://{}", port.address())).says("scripts/serve").says("--api-url");
+    assert!(!ran.stderr.contains("Trying again"));
+    ran.exits(3)
+        .says(&format!("no model server at http://{}", port.address()))
+        .says("maraging-loop serve")
+        .says("--api-url");
 }
 
 #[test]
@@ -100,7 +103,9 @@ fn a_lasting_fault_ends_the_run_with_the_servers_words_and_the_run_can_be_resume
 fn a_server_that_fails_on_one_request_again_and_again_is_not_asked_all_night() {
     let server = ModelServer::start(Props::default(), |_| Answer::json(&json!({"choices": []})));
     run_against(&server, 1).exits(3).says("keeps failing").says("a reply without choices");
-    assert_eq!(server.request_count(), 7);
+    let requests = server.requests();
+    assert_eq!(requests.len(), 7);
+    assert!(requests[1..].windows(2).all(|pair| pair[0] != pair[1]), "only the first is sent twice");
 }
 
 #[test]
@@ -198,19 +203,6 @@ fn a_server_that_drops_the_users_turn_gets_its_context_setting_explained() {
         Answer::status(500, "{\"error\":\"no user query found in messages\"}")
     });
     run_against(&server.without_discovery(), 1).exits(3).says("OLLAMA_CONTEXT_LENGTH");
-}
-
-#[test]
-fn a_picture_that_a_server_fails_on_is_taken_out_of_the_request() {
-    for complaint in ["image input is not supported - hint: provide the mmproj", "Internal error"] {
-        let mut script = [write_hello(), Answer::call("take_screenshot_and_inspect", json!({})), finish()].into_iter();
-        let server = ModelServer::start(Props { vision: true, ..Props::default() }, move |request| {
-            let has_picture = request.to_string().contains("image_url");
-            if has_picture { Answer::error(500, "server_error", complaint) } else { script.next().unwrap() }
-        });
-        run_against(&server, 3).exits(0).says(complaint);
-        assert_eq!(server.malformed(), [""; 0], "a picture goes in a user message, after the results");
-    }
 }
 
 #[test]

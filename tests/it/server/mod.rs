@@ -1,8 +1,10 @@
 //! The real binary against servers that fail, want keys, or are not what they seem.
 
 mod bus;
+mod changes;
 mod doctor;
 mod faults;
+mod ollama;
 mod privacy;
 mod strictness;
 
