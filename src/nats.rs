@@ -5,7 +5,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
-use async_nats::{Client, ConnectOptions, ServerAddr};
+use async_nats::{Client, ConnectOptions, ServerAddr, ServerError};
 use reqwest::Url;
 use tokio::sync::mpsc;
 
@@ -40,7 +40,7 @@ pub(crate) fn sink(config: &Config) -> Option<Box<dyn Sink>> {
 /// Connects once, for `doctor`, and gives the server's version.
 pub(crate) fn probe(url: &str) -> Result<String> {
     let address = address(url)?;
-    net::block_on(CONNECT_LIMIT * 2, async { Ok(connect(&address).await?.server_info().version) })
+    net::block_on(CONNECT_LIMIT * 2, async { Ok(connect(&address, Arc::default()).await?.server_info().version) })
 }
 
 struct Bus {
@@ -71,11 +71,16 @@ impl Drop for Bus {
         let is_sending = |state: &mut State| state.under_way > 0 && state.trouble.is_none();
         let waited = self.delivery.changed.wait_timeout_while(self.delivery.state(), FAREWELL, is_sending);
         let (state, _) = waited.unwrap_or_else(PoisonError::into_inner);
+        let warn = |what: String, why: &str| {
+            let _ =
+                writeln!(std::io::stderr().lock(), "warning: {what}: {}", text::one_line(&secrets::redact(why), 300));
+        };
         if state.sent < self.recorded {
             let why = state.trouble.as_deref().unwrap_or("the server is slow or away");
-            let (lost, all, why) = (self.recorded - state.sent, self.recorded, secrets::redact(why));
-            let warning = format!("warning: {lost} of {all} events did not reach NATS: {}", text::one_line(&why, 300));
-            let _ = writeln!(std::io::stderr().lock(), "{warning}");
+            warn(format!("{} of {} events did not reach NATS", self.recorded - state.sent, self.recorded), why);
+        }
+        if let Some(denial) = &state.denial {
+            warn("NATS refused events. Allow this user to publish, or change nats_subject".into(), denial);
         }
     }
 }
@@ -93,6 +98,8 @@ struct State {
     sent: usize,
     /// Why there is no connection.
     trouble: Option<String>,
+    /// The server's last complaint about a publish. It comes later, and the connection stays.
+    denial: Option<String>,
 }
 
 impl Delivery {
@@ -106,10 +113,10 @@ impl Delivery {
     }
 }
 
-async fn publish(address: &Url, mut queued: mpsc::Receiver<(String, Vec<u8>)>, delivery: &Delivery) -> Result<()> {
+async fn publish(address: &Url, mut queued: mpsc::Receiver<(String, Vec<u8>)>, delivery: &Arc<Delivery>) -> Result<()> {
     // Once it has connected, the client reconnects by itself.
     let client = loop {
-        match connect(address).await {
+        match connect(address, delivery.clone()).await {
             Ok(client) => break client,
             Err(error) if queued.is_closed() => return Err(error),
             Err(error) => delivery.update(|state| state.trouble = Some(error.to_string())),
@@ -127,7 +134,7 @@ async fn publish(address: &Url, mut queued: mpsc::Receiver<(String, Vec<u8>)>, d
     Ok(())
 }
 
-async fn connect(address: &Url) -> Result<Client> {
+async fn connect(address: &Url, delivery: Arc<Delivery>) -> Result<Client> {
     let user = percent_decoded(address.username());
     let options = match address.password() {
         Some(password) => ConnectOptions::with_user_and_password(user, percent_decoded(password)),
@@ -136,6 +143,14 @@ async fn connect(address: &Url) -> Result<Client> {
     };
     // A server may name others of its cluster, but events go only where the user said.
     let options = options.name("maraging-loop").connection_timeout(CONNECT_LIMIT).ignore_discovered_servers();
+    let options = options.event_callback(move |event| {
+        if let async_nats::Event::ServerError(ServerError::Other(complaint)) = event
+            && complaint.to_lowercase().contains("publish")
+        {
+            delivery.update(|state| state.denial = Some(complaint));
+        }
+        std::future::ready(())
+    });
     options.connect(ServerAddr::from_url(address.clone())?).await.map_err(|error| {
         let (host, port) = (address.host_str().unwrap_or_default(), address.port().unwrap_or(4222));
         anyhow!("no NATS connection to {host}:{port} ({error}). Start nats-server, or correct nats_url.")

@@ -18,7 +18,6 @@ const REQUEST_LIMIT: Duration = Duration::from_secs(30);
 const POST_ATTEMPTS: u32 = 3;
 /// Slack splits a message of more than 4,000 characters.
 const MAX_QUOTE_CHARACTERS: usize = 3600;
-const PASSING_ERRORS: [&str; 4] = ["internal_error", "fatal_error", "service_unavailable", "request_timeout"];
 
 pub(super) struct Slack {
     url: String,
@@ -119,8 +118,8 @@ impl Slack {
                     } else if response.status == 429 || matches!(&*reply.error, "ratelimited" | "rate_limited") {
                         pause(response.retry_after.unwrap_or(POLL).max(POLL / 2), deadline)?;
                         continue;
-                    } else if !reply.error.is_empty() && !PASSING_ERRORS.contains(&&*reply.error) {
-                        bail!("Slack refused {method}: {}. {}", text::one_line(&reply.error, 80), advice(&reply.error));
+                    } else if let Some(advice) = advice(&reply.error) {
+                        bail!("Slack refused {method}: {}. {advice}", reply.error);
                     }
                     format!("HTTP {}: {}", response.status, text::one_line(&response.body, 200))
                 }
@@ -139,17 +138,24 @@ fn pause(span: Duration, deadline: Instant) -> Result<()> {
     net::pause(span.min(deadline.saturating_duration_since(Instant::now())))
 }
 
-fn advice(error: &str) -> &'static str {
-    match error {
-        "invalid_auth" | "not_authed" | "token_revoked" | "token_expired" | "account_inactive" => {
-            "Check SLACK_BOT_TOKEN, then resume."
+/// For the errors that only a person can mend. Slack keeps adding others, so any other is taken to pass.
+fn advice(error: &str) -> Option<&'static str> {
+    Some(match error {
+        "invalid_auth"
+        | "not_authed"
+        | "token_revoked"
+        | "token_expired"
+        | "account_inactive"
+        | "not_allowed_token_type" => "Check SLACK_BOT_TOKEN, then resume.",
+        "missing_scope" | "no_permission" | "access_denied" => {
+            "Give the app chat:write and channels:history (groups:history if private), then resume."
         }
-        "missing_scope" => "Give the app chat:write and channels:history (groups:history if private), then resume.",
         "channel_not_found" | "not_in_channel" | "is_archived" => {
             "Check slack_channel and invite the app, then resume."
         }
-        _ => "`maraging-loop resume` asks again.",
-    }
+        "thread_not_found" => "The question was deleted; `maraging-loop resume` asks again.",
+        _ => return None,
+    })
 }
 
 fn message(question: &Question) -> String {

@@ -5,19 +5,23 @@ use std::io::{ErrorKind, Write};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::installed::{self, Owners};
 use super::record::Record;
-use crate::{config, net, text};
+use crate::net::{self, Failure};
+use crate::{config, text};
 
 const VERSION: u32 = 1;
 /// OSV cuts a page short after 20 s.
 const PAGE_LIMIT: Duration = Duration::from_secs(120);
 const MAX_PAGES: usize = 200;
+/// Before each further attempt at a page, unless OSV asks for longer.
+const WAITS: [Duration; 3] = [Duration::from_millis(250), Duration::from_secs(1), Duration::from_secs(4)];
+const LONGEST_WAIT: Duration = Duration::from_secs(60);
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Cache {
@@ -80,23 +84,24 @@ impl Cache {
 }
 
 fn pull(osv_url: &str, ecosystem: &str, package: &str) -> Result<Vec<Record>> {
-    // No other field is allowed, so that some other service's answer is not taken for "no records".
     #[derive(Default, Deserialize)]
-    #[serde(default, deny_unknown_fields)]
+    #[serde(default)]
     struct Page {
         vulns: Vec<Record>,
         next_page_token: String,
+        /// OSV's word for "no records" is `{}`, and a complaint must not pass for that.
+        #[serde(alias = "message", alias = "detail")]
+        error: Value,
     }
     let url = format!("{}/v1/query", osv_url.trim_end_matches('/'));
     let mut query = json!({"package": {"name": package, "ecosystem": ecosystem}});
     let mut records = Vec::new();
     for _ in 0..MAX_PAGES {
-        let response = net::fetch(&url, None, Some(&query), PAGE_LIMIT)?;
-        if response.status != 200 {
-            bail!("{url} answered {}: {}. Try again later.", response.status, text::one_line(&response.body, 200));
+        let unlike_osv = || format!("{url} did not answer as OSV does; check `osv_url`");
+        let page: Page = serde_json::from_str(&fetch_page(&url, &query)?).with_context(unlike_osv)?;
+        if !page.error.is_null() {
+            bail!(unlike_osv());
         }
-        let page: Page = serde_json::from_str(&response.body)
-            .with_context(|| format!("{url} did not answer as OSV does; check `osv_url`"))?;
         records.extend(page.vulns.into_iter().filter_map(|record| record.narrowed(ecosystem, package)));
         if page.next_page_token.is_empty() {
             return Ok(records);
@@ -104,4 +109,24 @@ fn pull(osv_url: &str, ecosystem: &str, package: &str) -> Result<Vec<Record>> {
         query["page_token"] = page.next_page_token.into();
     }
     bail!("{url} sent more than {MAX_PAGES} pages; check `osv_url`")
+}
+
+fn fetch_page(url: &str, query: &Value) -> Result<String> {
+    let mut waits = WAITS.into_iter();
+    loop {
+        let (error, asked) = match net::fetch(url, None, Some(query), PAGE_LIMIT) {
+            Ok(response) if response.status == 200 => return Ok(response.body),
+            Ok(net::Response { status, body, retry_after, .. }) => {
+                let answered = format!("{url} answered {status}: {}", text::one_line(&body, 200));
+                if !matches!(status, 408 | 429 | 500..) {
+                    bail!("{answered}. Check `osv_url`.");
+                }
+                (anyhow!("{answered}. Try again later."), retry_after.unwrap_or_default())
+            }
+            Err(error) if error.is::<Failure>() => (error, Duration::ZERO),
+            Err(error) => return Err(error),
+        };
+        let Some(wait) = waits.next().filter(|_| asked <= LONGEST_WAIT) else { return Err(error) };
+        net::pause(wait.max(asked))?;
+    }
 }

@@ -53,13 +53,17 @@ struct Range {
     events: Vec<Event>,
 }
 
+/// Holds one of these. It is no enum, so that a field that OSV adds is ignored.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Event {
-    Introduced(String),
-    Fixed(String),
-    LastAffected(String),
-    Limit(String),
+struct Event {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    introduced: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    fixed: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    last_affected: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    limit: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -135,11 +139,8 @@ impl Affected {
     }
 
     fn fix_after(&self, installed: &str) -> Option<String> {
-        let fixes = self.ranges().flat_map(|range| &range.events).filter_map(|event| match event {
-            Event::Fixed(at) if version::compare(at, installed).is_gt() => Some(at),
-            _ => None,
-        });
-        fixes.min_by(|a, b| version::compare(a, b)).cloned()
+        let fixes = self.ranges().flat_map(|range| &range.events).filter_map(|event| event.fixed.as_ref());
+        fixes.filter(|at| version::compare(at, installed).is_gt()).min_by(|a, b| version::compare(a, b)).cloned()
     }
 }
 
@@ -148,16 +149,14 @@ impl Range {
     fn includes(&self, installed: &str) -> bool {
         let order = |at: &str| version::compare(installed, at);
         let reached = self.events.iter().filter_map(|event| match event {
-            Event::Introduced(at) if at == "0" => Some(("~", true)),
-            Event::Introduced(at) if order(at).is_ge() => Some((at, true)),
-            Event::Fixed(at) if order(at).is_ge() => Some((at, false)),
-            Event::LastAffected(at) if order(at).is_gt() => Some((at, false)),
+            Event { introduced: Some(at), .. } if at == "0" => Some(("~", true)),
+            Event { introduced: Some(at), .. } if order(at).is_ge() => Some((at, true)),
+            Event { fixed: Some(at), .. } if order(at).is_ge() => Some((at, false)),
+            Event { last_affected: Some(at), .. } if order(at).is_gt() => Some((at, false)),
             _ => None,
         });
-        let below_limit = self.events.iter().filter_map(|event| match event {
-            Event::Limit(at) => Some(at == "*" || order(at).is_lt()),
-            _ => None,
-        });
+        let below_limit =
+            self.events.iter().filter_map(|event| event.limit.as_ref()).map(|at| at == "*" || order(at).is_lt());
         reached.max_by(|a, b| version::compare(a.0, b.0)).is_some_and(|(_, affected)| affected)
             && below_limit.max().unwrap_or(true)
     }
@@ -206,13 +205,16 @@ mod tests {
         assert_eq!(affected, [true, true, false, true, true, false, true, false]);
     }
 
-    /// The records are third-party data, kept outside the repository.
     #[test]
+    fn fields_that_osv_adds_are_ignored() {
+        let events = json!([{"introduced": "0", "note": 1}, {"backported": "1"}, {"fixed": "2"}]);
+        assert!(finding(events, HIGH, "", "1").unwrap().holds);
+    }
+
+    #[test]
+    #[ignore = "needs these three of OSV's records, as ID.json, in the folder that OSV_RECORDS names"]
     fn real_records_get_the_right_answers() {
-        let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/facts/osv");
-        if !folder.is_dir() {
-            return eprintln!("skipped: there are no sample records in {}", folder.display());
-        }
+        let folder = std::path::PathBuf::from(std::env::var_os("OSV_RECORDS").expect("OSV_RECORDS"));
         let answer = |id: &str, ecosystem, package, installed| {
             let record: Record =
                 serde_json::from_slice(&std::fs::read(folder.join(format!("{id}.json"))).unwrap()).unwrap();

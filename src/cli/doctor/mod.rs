@@ -1,5 +1,6 @@
 //! The `doctor` command: tries everything that a run needs, and says how to mend what fails.
 
+mod hold;
 mod machine;
 mod server;
 
@@ -16,6 +17,7 @@ pub(super) struct Args {}
 pub(super) fn run(_: Args, invocation: &Invocation) -> Result<Exit> {
     let mut findings = Findings { all: Vec::new(), json: invocation.json };
     machine::examine(&invocation.config, &mut findings)?;
+    hold::examine(&invocation.config, &mut findings);
     server::examine(&invocation.config, &mut findings)?;
     let failures = findings.all.iter().filter(|finding| finding.status == Status::Failed).count();
     say(&match failures {

@@ -96,9 +96,19 @@ fn an_old_damaged_or_newer_cache_is_never_clean() {
 }
 
 #[test]
+fn a_cache_that_an_earlier_release_stored_still_holds_a_run() {
+    let project = held_project();
+    let fresh: Value = serde_json::from_str(&project.read(cache(&project))).unwrap();
+    project.write(cache(&project), include_str!("../stored/audit-1.json"));
+    edit_cache(&project, "ecosystem", fresh["ecosystem"].clone());
+    project.run(&["audit"]).exits(3).says("1 with a fix, 0 without, 1 unimportant").says("Made up for a test");
+}
+
+#[test]
 fn a_failed_update_keeps_the_cache() {
     let project = held_project();
-    let answers = [Answer::status(503, "down"), Answer::status(200, "<html>"), Answer::json(&json!({"error": "who?"}))];
+    let down = Answer::status(503, "down").header("Retry-After", "86400");
+    let answers = [down, Answer::status(200, "<html>"), Answer::json(&json!({"error": "who?"}))];
     for answer in answers {
         let broken = Mock::start(move |_| answer.clone());
         project.user_config(&format!("osv_url = '{}'", broken.url()));
@@ -106,6 +116,23 @@ fn a_failed_update_keeps_the_cache() {
     }
     let ran = project.run(&["audit"]).exits(3).says("GRAVE-1 (critical, fixed in 99:1) An overflow.");
     assert!(!ran.stdout.contains('\u{1b}'));
+}
+
+#[test]
+fn a_passing_fault_of_osv_is_retried_and_its_new_fields_are_ignored() {
+    let mut faults = [Answer::status(503, "down"), Answer::status(429, "")].into_iter();
+    let osv = Mock::start(move |_| faults.next().unwrap_or_else(|| Answer::json(&json!({"total": 0}))));
+    project_of(&osv).run(&["audit", "--update"]).exits(0);
+    let asked = osv.received();
+    assert!(asked[0].body == asked[2].body && asked[2].body != asked[3].body);
+}
+
+#[test]
+fn doctor_reports_a_hold_and_whether_it_stops_a_run() {
+    let (project, model) = (held_project(), ModelServer::start(Props::default(), |_| Answer::text("Hi")));
+    let doctor = ["doctor", "--backend", "qemu", "--api-url", &model.url()];
+    project.run(&doctor).exits(3).says("FAILED  audit         security hold").says("GRAVE-1");
+    project.run(&[&doctor[..], &["--override-hold"]].concat()).exits(0).says("warning audit         security hold");
 }
 
 #[test]

@@ -84,8 +84,8 @@ fn rate_limits_and_passing_faults_are_waited_out() {
         count += 1;
         match count {
             1 => Answer::status(429, r#"{"ok":false,"error":"ratelimited"}"#).header("Retry-After", "3"),
-            3 => error("internal_error"),
-            4 => documented(request, &[]),
+            3 => error("team_added_to_org"),
+            4 => Answer::json(&json!({"ok": true, "messages": [{"blocks": []}], "a_new_field": 1})),
             _ => documented(request, &[said("UANN", "yes")]),
         }
     });

@@ -20,8 +20,12 @@ struct Nats {
 
 impl Nats {
     fn start() -> Self {
+        Self::with(&["--user", "me", "--pass", PASSWORD])
+    }
+
+    fn with(options: &[&str]) -> Self {
         let mut command = Command::new("nats-server");
-        command.args(["--addr", "127.0.0.1", "--port", "-1", "--user", "me", "--pass", PASSWORD]);
+        command.args(["--addr", "127.0.0.1", "--port", "-1"]).args(options);
         let mut server = command.stderr(Stdio::piped()).spawn().expect("scripts/test puts nats-server on PATH");
         let mut log = BufReader::new(server.stderr.take().unwrap()).lines().map_while(Result::ok);
         let address = log.find_map(|line| Some(line.split_once("client connections on ")?.1.to_owned())).unwrap();
@@ -99,4 +103,14 @@ fn a_bus_that_freezes_during_a_run_does_not_hold_it_up() {
         script.next().unwrap()
     });
     ran(&mut goal(&publishing_to(&format!("{LOGIN}@{}", nats.address)), &server.url(), 2)).exits(0);
+}
+
+#[test]
+fn a_publish_that_the_bus_denies_is_reported() {
+    let rules = Project::new();
+    let only_listens = "authorization { users = [{user: me, password: pw, permissions: {publish: {deny: \">\"}}}] }";
+    let nats = Nats::with(&["--config", rules.write("nats.conf", only_listens).to_str().unwrap()]);
+    let server = ModelServer::scripted([write_hello(), finish()]);
+    let project = publishing_to(&format!("me:pw@{}", nats.address));
+    ran(&mut goal(&project, &server.url(), 2)).exits(0).says("NATS refused events").says("Permissions Violation");
 }
