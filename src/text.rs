@@ -61,11 +61,22 @@ pub(crate) fn one_line(text: &str, limit: usize) -> String {
     line.chars().take(limit.saturating_sub(1)).chain(['…']).collect()
 }
 
-/// Replaces whatever could steer a terminal (escapes, other controls, bidi overrides) with `\u{FFFD}`.
+/// Controls, and the characters that change the direction of text or break its lines.
+fn steers(c: char) -> bool {
+    (c.is_control() && c != '\n' && c != '\t')
+        || matches!(c, '\u{061C}' | '\u{200E}' | '\u{200F}' | '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Writes whatever could steer a terminal as `\u009b`, so a line of JSON keeps its value.
+pub(crate) fn escaped(line: &str) -> String {
+    line.chars().fold(String::with_capacity(line.len()), |mut safe, c| {
+        let _ = if steers(c) { write!(safe, "\\u{:04x}", u32::from(c)) } else { safe.write_char(c) };
+        safe
+    })
+}
+
+/// Replaces whatever could steer a terminal with `\u{FFFD}`.
 pub(crate) fn printable(text: &str) -> String {
-    let steers = |c: char| {
-        (c.is_control() && c != '\n' && c != '\t') || matches!(c, '\u{202A}'..='\u{202E}' | '\u{2066}'..='\u{2069}')
-    };
     let shown = |c| if steers(c) { char::REPLACEMENT_CHARACTER } else { c };
     text.chars().filter(|&c| c != '\r').map(shown).collect()
 }
@@ -142,6 +153,13 @@ mod tests {
 
     proptest! {
         #![proptest_config(crate::seeded())]
+        #[test]
+        fn escaped_json_keeps_its_value(text in "[\\x00-\u{A0}\u{2000}-\u{206F}]*") {
+            let line = escaped(&serde_json::to_string(&text).unwrap());
+            prop_assert_eq!(printable(&line), line.as_str());
+            prop_assert_eq!(serde_json::from_str::<String>(&line).unwrap(), text);
+        }
+
         #[test]
         fn no_bytes_reach_a_terminal_as_controls(bytes: Vec<u8>) {
             let shown = printable(&decode(&bytes));

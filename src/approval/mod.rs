@@ -11,6 +11,8 @@ use crate::config::{Config, Gate};
 use crate::error::refuse;
 use crate::{secrets, text};
 
+pub(crate) use terminal::confirm;
+
 /// What a person is asked. The action and the diff may be a model's text: printable, but not to be trusted.
 struct Question {
     heading: String,

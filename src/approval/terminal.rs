@@ -23,22 +23,28 @@ impl Approver for Terminal {
         let mut terminal = File::options().read(true).write(true).open(TERMINAL).context(
             "there is no terminal. Run `maraging-loop resume` in one, or set slack_channel in your own config",
         )?;
-        // What was typed before the question is no answer to it.
-        tcflush(&terminal, QueueSelector::IFlush)?;
         // The margin keeps a diff's lines from passing for ours, and the question comes last to stay in view.
         let diff = text::clip(&question.diff, MAX_DIFF_CHARACTERS);
         let diff: String = diff.lines().flat_map(|line| ["  | ", line, "\n"]).collect();
         write!(terminal, "\n{diff}{}\n  {}\n", question.heading, question.action)?;
-        loop {
-            write!(terminal, "Allow it? [yes/no] ")?;
-            let line = read_line(deadline).inspect_err(|_| _ = writeln!(terminal))?;
-            let Some(line) = line else {
-                writeln!(terminal)?;
-                return Ok(None);
-            };
-            if let Some(answer) = parse_answer(&line) {
-                return Ok(Some(answer));
-            }
+        confirm("Allow it?", deadline)
+    }
+}
+
+/// Asks until the answer is yes or no. `None` if there is none by `deadline`.
+pub(crate) fn confirm(question: &str, deadline: Instant) -> Result<Option<bool>> {
+    let mut terminal = File::options().read(true).write(true).open(TERMINAL)?;
+    // What was typed before the question is no answer to it.
+    tcflush(&terminal, QueueSelector::IFlush)?;
+    loop {
+        write!(terminal, "{question} [yes/no] ")?;
+        let line = read_line(deadline).inspect_err(|_| _ = writeln!(terminal))?;
+        let Some(line) = line else {
+            writeln!(terminal)?;
+            return Ok(None);
+        };
+        if let Some(answer) = parse_answer(&line) {
+            return Ok(Some(answer));
         }
     }
 }
@@ -51,7 +57,7 @@ fn read_line(deadline: Instant) -> Result<Option<String>> {
         let mut byte = [0];
         match terminal.read(&mut byte) {
             Ok(0) => bail!("the terminal's input ended. `maraging-loop resume` asks again."),
-            Ok(_) if matches!(&byte, b"\n" | b"\r") => return Ok(Some(text::decode(&line))),
+            Ok(_) if matches!(&byte, b"\n" | b"\r") => return Ok(Some(String::from_utf8_lossy(&line).into_owned())),
             Ok(_) => line.extend(byte),
             Err(error) if error.kind() == ErrorKind::WouldBlock => {
                 process::wait_readable([terminal.as_fd()], deadline.min(Instant::now() + CANCEL_POLL))?;

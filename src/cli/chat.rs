@@ -1,7 +1,7 @@
 //! The `chat` command: goal after goal, in one conversation.
 
-use std::io::IsTerminal;
-use std::sync::mpsc::{self, RecvTimeoutError};
+use std::io::{BufRead, ErrorKind, IsTerminal};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -15,6 +15,7 @@ use crate::workspace::{STATE, Workspace};
 use crate::{cancel, secrets, text};
 
 const PROMPT: &str = "goal> ";
+const LEAVE: [&str; 2] = ["exit", "quit"];
 const HISTORY_FILE: &str = "chat-history";
 const HISTORY_HEADER: &str = "version 1";
 const HISTORY_LINES: usize = 100;
@@ -34,7 +35,8 @@ pub(super) fn run(_: Args, invocation: &Invocation) -> Result<Exit> {
     if at_terminal {
         super::complain("chat", "type a goal. Ctrl-C stops the work on it, and Ctrl-D leaves.");
     }
-    while let Some(goal) = next_goal(&history, at_terminal)? {
+    let piped = (!at_terminal).then(piped_goals);
+    while let Some(goal) = piped.as_ref().map_or_else(|| typed_goal(&history), receive)? {
         history.push(goal.replace('\n', " "));
         write_history(&invocation.workspace, &history)?;
         exit = match session.pursue(|agent| agent.take(goal_of(goal, invocation))) {
@@ -50,17 +52,24 @@ pub(super) fn run(_: Args, invocation: &Invocation) -> Result<Exit> {
     Ok(exit)
 }
 
-/// Reads on another thread, so that a signal still ends the program while it waits.
-fn next_goal(history: &[String], at_terminal: bool) -> Result<Option<String>> {
-    let (sender, receiver) = mpsc::channel();
-    let history = history.to_vec();
-    std::thread::spawn(move || sender.send(if at_terminal { edit_line(history) } else { piped_line() }));
+/// Goals are read on another thread, so that a signal still ends the program while it waits.
+type Goals = Receiver<Result<Option<String>>>;
+
+fn receive(goals: &Goals) -> Result<Option<String>> {
     loop {
-        match receiver.recv_timeout(SIGNAL_POLL) {
+        match goals.recv_timeout(SIGNAL_POLL) {
             Err(RecvTimeoutError::Timeout) => cancel::check()?,
-            received => return received?.context("cannot read the next goal"),
+            Err(RecvTimeoutError::Disconnected) => return Ok(None),
+            Ok(goal) => return goal.context("cannot read the next goal"),
         }
     }
+}
+
+fn typed_goal(history: &[String]) -> Result<Option<String>> {
+    let _modes = cancel::TerminalGuard::new();
+    let ((sender, receiver), history) = (mpsc::channel(), history.to_vec());
+    std::thread::spawn(move || sender.send(edit_line(history)));
+    receive(&receiver)
 }
 
 fn edit_line(history: Vec<String>) -> Result<Option<String>> {
@@ -71,7 +80,7 @@ fn edit_line(history: Vec<String>) -> Result<Option<String>> {
     }
     loop {
         match editor.readline(PROMPT) {
-            Ok(line) if ["exit", "quit"].contains(&line.trim()) => return Ok(None),
+            Ok(line) if LEAVE.contains(&line.trim()) => return Ok(None),
             Ok(line) if !line.trim().is_empty() => return Ok(Some(line.trim().to_owned())),
             Ok(_) | Err(ReadlineError::Interrupted) => {}
             Err(ReadlineError::Eof) => return Ok(None),
@@ -80,15 +89,35 @@ fn edit_line(history: Vec<String>) -> Result<Option<String>> {
     }
 }
 
-fn piped_line() -> Result<Option<String>> {
-    for line in std::io::stdin().lines() {
-        match line?.trim().trim_start_matches('\u{FEFF}') {
-            "" => {}
-            "exit" | "quit" => break,
-            goal => return Ok(Some(goal.to_owned())),
+/// Gives each goal once its line is whole, as the writer may wait for the result before it sends the next.
+fn piped_goals() -> Goals {
+    let (sender, receiver) = mpsc::sync_channel(0);
+    std::thread::spawn(move || {
+        let (mut input, mut bytes, mut taken) = (std::io::stdin().lock(), Vec::new(), 0);
+        loop {
+            let read = match input.fill_buf() {
+                Ok(read) => read,
+                Err(error) if error.kind() == ErrorKind::Interrupted => continue,
+                Err(error) => return sender.send(Err(error.into())),
+            };
+            let count = read.len();
+            bytes.extend(read);
+            input.consume(count);
+            let text = text::decode(&bytes);
+            for line in text.split_inclusive('\n').skip(taken).filter(|line| line.ends_with('\n') || count == 0) {
+                taken += 1;
+                match line.trim() {
+                    "" => {}
+                    goal if LEAVE.contains(&goal) => return Ok(()),
+                    goal => sender.send(Ok(Some(goal.to_owned())))?,
+                }
+            }
+            if count == 0 {
+                return Ok(());
+            }
         }
-    }
-    Ok(None)
+    });
+    receiver
 }
 
 /// A history that cannot be read is empty.

@@ -6,6 +6,7 @@ mod chat;
 mod doctor;
 mod goal;
 mod init;
+mod lone_word;
 mod mcp;
 mod memory;
 mod options;
@@ -94,7 +95,9 @@ pub(crate) fn run() -> Exit {
 
 fn dispatch(cli: Cli) -> Result<Exit> {
     cancel::install()?;
-    refuse_mistyped_command(&cli.words)?;
+    if let [word] = cli.words.as_slice() {
+        lone_word::query(word, &Cli::command())?;
+    }
     let goal = cli.goal.or_else(|| (!cli.words.is_empty()).then(|| cli.words.join(" ")));
     let Some(command) = cli.command else {
         return goal::run(checked_goal(goal)?, &cli.options.resolve()?);
@@ -123,18 +126,6 @@ fn dispatch(cli: Cli) -> Result<Exit> {
     }
 }
 
-/// `maraging-loop docter` must not start a night's work on the goal "docter".
-fn refuse_mistyped_command(words: &[String]) -> Result<()> {
-    let [word] = words else { return Ok(()) };
-    match Cli::command().get_subcommands().find(|command| strsim::damerau_levenshtein(word, command.get_name()) == 1) {
-        Some(command) => refuse!(
-            "did you mean `maraging-loop {}`? If `{word}` is the goal, pass it with --goal.",
-            command.get_name()
-        ),
-        None => Ok(()),
-    }
-}
-
 fn checked_goal(goal: Option<String>) -> Result<String> {
     let Some(goal) = goal.filter(|goal| !goal.trim().is_empty()) else {
         refuse!("no goal was given. Try: maraging-loop \"print hello on VGA\", or maraging-loop --help");
@@ -149,9 +140,9 @@ fn print_generated(generate: impl FnOnce(&mut Vec<u8>) -> std::io::Result<()>) -
     Ok(Exit::Proved)
 }
 
-/// A line on stdout. Unlike `println!`, it does not panic when the reader has gone.
+/// A line on stdout. Unlike `println!`, it cannot steer a terminal, and does not panic when the reader has gone.
 fn say(line: &str) {
-    let _ = writeln!(std::io::stdout().lock(), "{line}");
+    let _ = writeln!(std::io::stdout().lock(), "{}", text::escaped(line));
 }
 
 /// A `warning` or an `error` on stderr.

@@ -1,5 +1,6 @@
 //! Merges flags, the environment and files, and keeps a workspace from weakening a guard.
 
+use std::collections::BTreeSet;
 use std::io::ErrorKind;
 use std::path::Path;
 
@@ -47,7 +48,7 @@ const WORKSPACE_SETTINGS: [&str; 20] = [
     "max_screenshots",
 ];
 
-/// The settings for the workspace at `root`, and a warning for each one that it may not set.
+/// The settings for the workspace at `root`, and a warning for each one that does not take effect.
 pub(crate) fn load(root: &Path, flags: Table) -> Result<(Config, Vec<String>)> {
     let mut merged = match user_config_dir() {
         Some(folder) => from_toml(&folder.join("config.toml"))?,
@@ -70,8 +71,19 @@ pub(crate) fn load(root: &Path, flags: Table) -> Result<(Config, Vec<String>)> {
             }
         }
     }
+    warnings.extend(dropped_gates(&merged, &explicit));
     merged.extend(explicit);
     Ok((typed(merged).map_err(|(key, why)| refusal!("`{key}`: {why}"))?, warnings))
+}
+
+/// A warning if `--approve` leaves out a gate that the files ask for.
+fn dropped_gates(files: &Table, flags: &Table) -> Option<String> {
+    let (asked, given) = (files.get("approve")?.as_array()?, flags.get("approve")?.as_array()?);
+    let dropped: BTreeSet<_> = asked.iter().filter(|gate| !given.contains(gate)).filter_map(Value::as_str).collect();
+    let dropped = Vec::from_iter(dropped).join(", ");
+    (!dropped.is_empty()).then(|| {
+        format!("--approve replaces the gates in your settings, so nobody is asked at: {dropped}. List them too to keep them.")
+    })
 }
 
 /// The value that a workspace's `key = value` takes on top of `so_far`, or `None` if a workspace may not set it.

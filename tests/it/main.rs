@@ -10,6 +10,7 @@ mod project;
 mod server;
 mod stored;
 mod support;
+mod terminal;
 mod tools;
 mod views;
 mod virtualbox;

@@ -1,75 +1,10 @@
 //! Approval gates, answered on a real pseudo-terminal.
 
-use std::io::{Read, Write};
-use std::process::{Child, Command, Stdio};
-
 use super::audit::held_project;
 use super::{finish, hello_run, model_that_tries, result_of, write_kernel};
 use crate::model_server::ModelServer;
 use crate::support::{HELLO, Project, Ran};
-
-const PROMPT: &str = "Allow it? [yes/no] ";
-
-/// `command`, started by `launcher` in the same environment and folder.
-fn launched_by(launcher: &str, command: &Command) -> Command {
-    let mut launched = Command::new(launcher);
-    launched.env_clear().envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
-    launched.current_dir(command.get_current_dir().unwrap());
-    launched
-}
-
-/// A program whose controlling terminal is ours to type on, while its stdin is not.
-struct Session {
-    script: Child,
-    screen: String,
-}
-
-impl Session {
-    fn start(command: &Command) -> Self {
-        let words: Vec<_> = [command.get_program()].into_iter().chain(command.get_args()).collect();
-        let quoted: Vec<_> = words.iter().map(|word| format!("'{}'", word.display())).collect();
-        let mut script = launched_by("script", command);
-        script.args([
-            "--quiet",
-            "--return",
-            "--command",
-            &format!("exec {} </dev/null", quoted.join(" ")),
-            "/dev/null",
-        ]);
-        Self { script: script.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap(), screen: String::new() }
-    }
-
-    fn press(&mut self, keys: &str) {
-        self.script.stdin.as_mut().unwrap().write_all(keys.as_bytes()).unwrap();
-    }
-
-    /// Waits for `text`, and returns what was shown since the last wait.
-    fn wait_for(&mut self, text: &str) -> String {
-        let mut shown = Vec::new();
-        while !shown.ends_with(text.as_bytes()) {
-            let mut byte = [0];
-            let read = self.script.stdout.as_mut().unwrap().read_exact(&mut byte);
-            assert!(read.is_ok(), "no {text:?} in\n{}{}", self.screen, String::from_utf8_lossy(&shown));
-            shown.extend(byte);
-        }
-        let shown = String::from_utf8_lossy(&shown).into_owned();
-        self.screen.push_str(&shown);
-        shown
-    }
-
-    /// Types `keys` at the next question, which it returns.
-    fn answer(&mut self, keys: &str) -> String {
-        let question = self.wait_for(PROMPT);
-        self.press(keys);
-        question
-    }
-
-    fn end(mut self) -> Ran {
-        // `script` would pass the end of its input on.
-        let _keyboard = self.script.stdin.take();
-        self.script.wait_with_output().unwrap().into()
-    }
-}
+use crate::terminal::{PROMPT, Session, launched_by};
 
 #[test]
 fn each_gate_shows_its_action_and_waits_for_a_yes() {
@@ -135,4 +70,12 @@ fn a_person_can_lift_a_hold_or_keep_it() {
         assert!(session.answer(answer).contains("GRAVE-1"));
         session.end().exits(code);
     }
+}
+
+#[test]
+fn a_flag_that_drops_a_gate_of_the_users_says_so() {
+    let project = Project::new();
+    project.user_config("approve = ['finish', 'boot']");
+    project.run(&["restore", "--approve", "boot,overwrite"]).says("nobody is asked at: finish. ");
+    assert!(!project.run(&["restore", "--approve", "boot,finish"]).stderr.contains("nobody"));
 }

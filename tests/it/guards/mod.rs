@@ -3,9 +3,11 @@
 mod audit;
 mod canary;
 mod gates;
+mod interruptions;
 mod limits;
 mod security_page;
 mod slack;
+mod typed;
 mod workspace;
 
 use std::path::{Path, PathBuf};
