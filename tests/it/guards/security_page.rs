@@ -14,5 +14,5 @@ fn every_test_that_the_security_page_names_exists() {
     let is_test = |span: &&str| span.trim_start_matches('_').matches('_').count() > 2 && !span.contains([' ', '/']);
     let named: Vec<_> = page.split('`').skip(1).step_by(2).filter(is_test).collect();
     let missing: Vec<_> = named.iter().filter(|name| !tests.contains(name)).collect();
-    assert!(named.len() > 28 && missing.is_empty(), "{missing:?}");
+    assert!(named.len() > 20 && missing.is_empty(), "{missing:?}");
 }

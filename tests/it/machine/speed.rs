@@ -1,4 +1,4 @@
-//! The benchmark of the edit-build-boot cycle. It prints ratios and asserts no time; docs/speed.md has the method.
+//! The benchmark of the edit-build-boot cycle. It prints ratios and asserts no time; docs/measurements.md has the method.
 
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, Command, Stdio};
