@@ -24,6 +24,7 @@ mod nats;
 mod net;
 mod packets;
 mod process;
+mod provision;
 mod report;
 mod screen;
 mod secrets;

@@ -5,8 +5,9 @@ use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use reqwest::Url;
-use reqwest::header::{CONTENT_LENGTH, HeaderName, LOCATION, RETRY_AFTER, TRANSFER_ENCODING};
+use reqwest::header::{CONTENT_LENGTH, HeaderName, LOCATION, RANGE, RETRY_AFTER, TRANSFER_ENCODING};
+use reqwest::redirect::Policy;
+use reqwest::{Certificate, Url};
 
 use crate::cancel;
 use crate::config::is_local_url;
@@ -76,6 +77,27 @@ impl Stream {
         Ok(Self { response: runtime.wait(silence, send(url, bearer, Some(json)))?, silence, runtime })
     }
 
+    /// A public file from the byte `from` on, following redirects. A server may send all of it instead: see `status`.
+    pub(crate) fn download(url: &str, from: u64, silence: Duration) -> Result<Self> {
+        let runtime = Runtime::new()?;
+        let response = runtime.wait(silence, async {
+            let url = Url::parse(url).with_context(|| format!("`{url}` is no URL"))?;
+            // A minimal system has no roots of its own.
+            let roots = webpki_root_certs::TLS_SERVER_ROOT_CERTS.iter().map(|root| Certificate::from_der(root));
+            let client = client_for(&url).tls_certs_merge(roots.flatten()).redirect(Policy::default()).build()?;
+            let mut request = client.get(url);
+            if from > 0 {
+                request = request.header(RANGE, format!("bytes={from}-"));
+            }
+            Ok(request.send().await.map_err(Failure::from)?)
+        })?;
+        Ok(Self { response, silence, runtime })
+    }
+
+    pub(crate) fn status(&self) -> u16 {
+        self.response.status().as_u16()
+    }
+
     pub(crate) fn is_success(&self) -> bool {
         self.response.status().is_success()
     }
@@ -105,7 +127,8 @@ pub(crate) fn block_on<T>(limit: Duration, work: impl Future<Output = Result<T>>
 
 async fn send(url: &str, bearer: Option<&str>, json: Option<&serde_json::Value>) -> Result<reqwest::Response> {
     let url = Url::parse(url).context("a URL starts with http:// or https:// and names a host")?;
-    let client = client_for(&url)?;
+    let client = client_for(&url).build();
+    let client = client.context("cannot set up TLS. On Debian or Ubuntu: sudo apt-get install ca-certificates")?;
     // A user name in the URL becomes the one Authorization header.
     let bearer = bearer.filter(|_| url.username().is_empty() && url.password().is_none());
     let mut request = match json {
@@ -122,13 +145,13 @@ async fn send(url: &str, bearer: Option<&str>, json: Option<&serde_json::Value>)
 }
 
 /// Each exchange has a client of its own, so none meets a connection that went stale in a pool.
-fn client_for(url: &Url) -> Result<reqwest::Client> {
+fn client_for(url: &Url) -> reqwest::ClientBuilder {
     #[expect(deprecated, reason = "ring has no post-quantum key exchange, but it builds with only a C compiler")]
     let _already_installed = rustls::crypto::ring::default_provider().install_default();
     let loopback = [SocketAddr::from((Ipv4Addr::LOCALHOST, 0)), SocketAddr::from((Ipv6Addr::LOCALHOST, 0))];
     let mut builder = reqwest::Client::builder()
         .user_agent(concat!("maraging-loop/", env!("CARGO_PKG_VERSION")))
-        .redirect(reqwest::redirect::Policy::none())
+        .redirect(Policy::none())
         .connect_timeout(CONNECT_LIMIT)
         .resolve_to_addrs("localhost", &loopback);
     if is_local_url(url.as_str()) {
@@ -138,7 +161,7 @@ fn client_for(url: &Url) -> Result<reqwest::Client> {
         // The system's roots are slow to load, and a small container has none.
         builder = builder.tls_certs_only([]);
     }
-    builder.build().context("cannot set up TLS. On Debian or Ubuntu: sudo apt-get install ca-certificates")
+    builder
 }
 
 async fn next_chunk(response: &mut reqwest::Response) -> Result<Option<Vec<u8>>> {

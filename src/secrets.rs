@@ -1,16 +1,18 @@
 //! Keys and tokens: where they come from, which server may see which, and how they are kept out of all text.
 
 use std::borrow::Cow;
+use std::fs::{File, TryLockError};
 use std::ops::Range;
+use std::path::PathBuf;
 use std::sync::{LazyLock, PoisonError, RwLock};
 
 use reqwest::Url;
 use serde_json::Value;
 
-use crate::config::is_local_url;
+use crate::config::{is_local_url, user_cache_dir};
 
 pub(crate) const KEY_VARIABLE: &str = "MARAGING_API_KEY";
-const LLAMA_VARIABLE: &str = "LLAMA_API_KEY";
+pub(crate) const LLAMA_VARIABLE: &str = "LLAMA_API_KEY";
 const OPENAI_VARIABLE: &str = "OPENAI_API_KEY";
 const SLACK_VARIABLE: &str = "SLACK_BOT_TOKEN";
 const OPENAI_ORIGIN: &str = "https://api.openai.com";
@@ -40,7 +42,25 @@ pub(crate) struct ApiKey {
 
 /// The key that the server at `url` may see. `asked` says that it has refused a request without one.
 pub(crate) fn api_key(url: &Url, model_server: Option<&Url>, asked: bool) -> Option<ApiKey> {
-    choose_key(url, model_server, asked, variable)
+    served_key(url).or_else(|| choose_key(url, model_server, asked, variable))
+}
+
+/// Where a server that this program starts keeps its key. The file is locked for as long as that server lives.
+pub(crate) fn key_file(port: u16) -> Option<PathBuf> {
+    Some(user_cache_dir()?.join(format!("servers/{port}.key")))
+}
+
+/// The key of this user's own server, if that is what listens at `url`.
+pub(crate) fn served_key(url: &Url) -> Option<ApiKey> {
+    let port = url.port().filter(|_| is_local_url(url.as_str()))?;
+    let file = File::open(key_file(port)?).ok()?;
+    let Err(TryLockError::WouldBlock) = file.try_lock_shared() else { return None };
+    let value = std::io::read_to_string(file).ok().filter(|value| is_distinctive(value))?;
+    let mut known = KNOWN.write().unwrap_or_else(PoisonError::into_inner);
+    if !known.contains(&value) {
+        known.push(value.clone());
+    }
+    Some(ApiKey { variable: "the key file of `maraging-loop serve`", value })
 }
 
 /// A key that was set for another program never leaves this machine, except for the service that issued it.

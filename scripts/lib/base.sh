@@ -4,7 +4,7 @@
 ROOT=$(CDPATH='' cd -- "$(dirname -- "${BASH_SOURCE[0]}")/../.." && pwd)
 CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/maraging-loop
 # shellcheck disable=SC2034 # read by the files that source this one
-readonly ROOT CACHE DEFAULT_PORT=8080 # the port of the program's default --api-url
+readonly ROOT CACHE
 
 # Messages go to stderr: stdout belongs to the program's --json and MCP output.
 say() {
@@ -24,11 +24,6 @@ die_of_usage() {
 
 have() {
     command -v "$1" >/dev/null 2>&1
-}
-
-# port_is_open PORT [HOST]
-port_is_open() {
-    (exec 3<>"/dev/tcp/${2:-127.0.0.1}/$1") 2>/dev/null
 }
 
 # version_at_least HAVE WANT

@@ -1,4 +1,4 @@
-# Programs from conda-forge, each in a folder of its own. Needs apt.sh and download.sh.
+# Programs from conda-forge, each in a folder of its own. Needs apt.sh.
 # shellcheck shell=bash
 
 readonly MICROMAMBA_RELEASE=https://github.com/mamba-org/micromamba-releases/releases/latest/download
@@ -8,8 +8,6 @@ conda_platform() {
     'Linux x86_64') echo linux-64 ;;
     'Linux aarch64') echo linux-aarch64 ;;
     'Linux ppc64le') echo linux-ppc64le ;;
-    'Darwin x86_64') echo osx-64 ;;
-    'Darwin arm64') echo osx-arm64 ;;
     *) return 1 ;;
     esac
 }
@@ -21,12 +19,16 @@ micromamba_path() {
     if [[ ! -f $file ]]; then
         platform=$(conda_platform) || die "conda-forge has no builds for $(uname -sm)."
         url=$MICROMAMBA_RELEASE/micromamba-$platform
-        want_downloader
+        want_command curl
+        if have apt-get; then want_file /etc/ssl/certs/ca-certificates.crt ca-certificates; fi
         install_wanted
         say "Downloading micromamba (about 20 MB) from $url."
         sha256=$(curl --silent --show-error --fail --location --max-time 30 "$url.sha256") ||
             die "cannot reach micromamba's releases. Put micromamba on PATH, then run this again."
-        download "$url" "$file" "${sha256:0:64}"
+        {
+            curl --silent --show-error --fail --location --retry 3 --create-dirs --output "$file.part" "$url" &&
+                sha256sum --check --quiet <<<"${sha256:0:64}  $file.part" && mv "$file.part" "$file"
+        } >&2 || die "the download of $url failed. Check the network, then run this again."
     fi
     chmod +x "$file"
     echo "$file"

@@ -45,12 +45,12 @@ ensure_rust_linters() {
         die "rustup could not add rustfmt and clippy. Fix what it reports above, then run this again."
 }
 
-# Builds the program and prints its path, which cargo alone knows: the target folder is configurable.
+# build_program CARGO-ARGUMENT...: builds the program and prints its path, which cargo alone knows: the target folder is configurable.
 build_program() {
     local messages
     if [[ ${CARGO_TARGET_DIR:-/} != /* ]]; then export CARGO_TARGET_DIR=$PWD/$CARGO_TARGET_DIR; fi
     # Built from the checkout, so that a .cargo/config.toml in the workspace has no say.
-    messages=$(cd "$ROOT" && cargo build --release --locked --message-format=json-render-diagnostics </dev/null) ||
+    messages=$(cd "$ROOT" && cargo "$@" --locked --message-format=json-render-diagnostics </dev/null) ||
         die "maraging-loop did not build. Fix what cargo reports above, then run this again."
     sed -n 's|.*"executable":"\([^"]*/maraging-loop\)".*|\1|p' <<<"$messages" | grep . ||
         die "cargo built no maraging-loop program. Check that $ROOT is a whole checkout."

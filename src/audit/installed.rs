@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
@@ -17,9 +17,11 @@ pub(super) type Owners = BTreeMap<PathBuf, Option<String>>;
 pub(super) struct Source {
     pub(super) name: String,
     pub(super) version: String,
+    /// By set-up, so apt does not upgrade it.
+    pub(super) is_fetched: bool,
 }
 
-/// The toolchain's programs on PATH.
+/// The toolchain's programs, as a build would find them.
 pub(super) fn programs() -> Vec<PathBuf> {
     programs::ALL.iter().filter_map(|program| program.find().ok()).collect()
 }
@@ -52,7 +54,11 @@ pub(super) fn owners(known: &Owners) -> Result<Owners> {
         let mut owners = listing.lines().filter_map(|line| line.strip_suffix(&ending));
         owners.find(|owner| !owner.contains("diversion "))?.split(',').next().map(str::to_owned)
     };
-    Ok(paths.iter().map(|path| (path.clone(), known.get(path).cloned().unwrap_or_else(|| owner(path)))).collect())
+    let owner = |path: &PathBuf| match provenance(path) {
+        Some((binary, _)) => Some(binary),
+        None => known.get(path).cloned().unwrap_or_else(|| owner(path)),
+    };
+    Ok(paths.iter().map(|path| (path.clone(), owner(path))).collect())
 }
 
 /// The source package of each binary package: the distributions' records name those.
@@ -60,11 +66,21 @@ pub(super) fn sources(owners: &Owners) -> Result<BTreeMap<String, Source>> {
     let packages: Vec<_> = owners.values().flatten().collect();
     let format = "--showformat=${binary:Package} ${source:Package} ${source:Version}\n";
     let listing = dpkg_query(&["--show", format], &packages)?;
-    let source = |line: &str| match line.split_whitespace().collect::<Vec<_>>()[..] {
-        [binary, name, version] => Some((binary.into(), Source { name: name.into(), version: version.into() })),
-        _ => None,
-    };
-    Ok(listing.lines().filter_map(source).collect())
+    let installed = listing.lines().filter_map(|line| parse_source(line, false));
+    Ok(installed.chain(owners.keys().filter_map(|program| provenance(program))).collect())
+}
+
+/// What a launcher of set-up's says of its program's package.
+fn provenance(program: &Path) -> Option<(String, Source)> {
+    let prefix = programs::fetched_prefix()?.canonicalize().ok()?;
+    let script = program.starts_with(prefix).then(|| std::fs::read(program).ok())??;
+    let script = String::from_utf8_lossy(&script);
+    parse_source(script.lines().find_map(|line| line.strip_prefix(programs::PROVENANCE_MARK))?, true)
+}
+
+fn parse_source(line: &str, is_fetched: bool) -> Option<(String, Source)> {
+    let [binary, name, version] = line.split_whitespace().collect::<Vec<_>>()[..] else { return None };
+    Some((binary.into(), Source { name: name.into(), version: version.into(), is_fetched }))
 }
 
 fn dpkg_query(options: &[&str], subjects: &[impl Into<OsString> + Copy]) -> Result<String> {

@@ -12,6 +12,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 use serde::Serialize;
 
+use crate::process::programs;
 use cache::Cache;
 pub(crate) use record::Finding;
 
@@ -43,6 +44,8 @@ pub(crate) struct Package {
     pub(crate) version: String,
     /// What apt calls its parts.
     binaries: Vec<String>,
+    #[serde(skip)]
+    is_fetched: bool,
     /// The gravest first.
     pub(crate) findings: Vec<Finding>,
 }
@@ -84,7 +87,8 @@ pub(crate) fn report() -> Result<Report> {
         let package = packages.entry((&source.name, &source.version)).or_insert_with(|| {
             let mut findings: Vec<_> = records.iter().filter_map(|record| record.finding(&source.version)).collect();
             findings.sort_by_key(|finding| std::cmp::Reverse((finding.holds, finding.severity)));
-            Package { name: source.name.clone(), version: source.version.clone(), binaries: Vec::new(), findings }
+            let (name, version) = (source.name.clone(), source.version.clone());
+            Package { name, version, binaries: Vec::new(), is_fetched: source.is_fetched, findings }
         });
         if !package.binaries.contains(binary) {
             package.binaries.push(binary.clone());
@@ -100,20 +104,26 @@ pub(crate) fn report() -> Result<Report> {
 
 impl Report {
     pub(crate) fn standing(&self) -> Standing {
-        let (reasons, binaries): (Vec<_>, Vec<_>) =
-            self.packages.iter().filter_map(|package| Some((package.hold()?, package.binaries.join(" ")))).unzip();
+        let (reasons, held): (Vec<_>, Vec<_>) =
+            self.packages.iter().filter_map(|package| Some((package.hold()?, package))).unzip();
         if !reasons.is_empty() {
-            Standing::Hold(format!(
-                "{}. The upgrade: sudo apt-get update && sudo apt-get install --only-upgrade {}",
-                reasons.join("; "),
-                binaries.join(" ")
-            ))
+            Standing::Hold(format!("{}. The upgrade: {}", reasons.join("; "), upgrade(&held)))
         } else if self.gaps.is_empty() {
             Standing::Clear
         } else {
             Standing::Unknown(format!("toolchain audit: {}", self.gaps.join(" Also, ")))
         }
     }
+}
+
+fn upgrade(packages: &[&Package]) -> String {
+    let (fetched, installed): (Vec<&Package>, Vec<_>) = packages.iter().partition(|package| package.is_fetched);
+    let binaries: Vec<_> = installed.iter().map(|package| package.binaries.join(" ")).collect();
+    let by_apt = (!binaries.is_empty())
+        .then(|| format!("sudo apt-get update && sudo apt-get install --only-upgrade {}", binaries.join(" ")));
+    let folder = programs::fetched_prefix().filter(|_| !fetched.is_empty());
+    let by_setup = folder.map(|folder| format!("delete {} and run `maraging-loop setup`", folder.display()));
+    by_apt.into_iter().chain(by_setup).collect::<Vec<_>>().join("; and ")
 }
 
 impl Package {

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 
 use super::runner::Runner;
 use super::stage::{INPUT, Stage};
@@ -27,13 +27,7 @@ pub(super) fn make(kernel: &[u8], stage: &Stage, runner: &Runner<'_>) -> Result<
     }
     programs::XORRISO.find()?;
     // Naming the BIOS modules keeps out the EFI ones, which need more tools and triple the time.
-    let prefixes = program.ancestors().nth(2).into_iter().chain([std::path::Path::new("/usr")]);
-    let modules = prefixes
-        .flat_map(|prefix| ["lib/grub/i386-pc", "share/grub2/i386-pc"].map(|folder| prefix.join(folder)))
-        .find(|folder| folder.is_dir());
-    let modules = modules.context(
-        "GRUB's modules for BIOS machines are not installed. On Debian or Ubuntu: sudo apt-get install grub-pc-bin",
-    )?;
+    let modules = programs::grub_modules(&program)?;
     stage.workspace.put(&format!("{INPUT}/isodir/boot"), "kernel.bin", kernel)?;
     stage.workspace.put(&format!("{INPUT}/isodir/boot/grub"), "grub.cfg", grub_config(kernel).as_bytes())?;
     let args = [

@@ -2,11 +2,10 @@
 
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 
-use crate::process::{Command, programs};
+use crate::process::programs::{self, Missing};
 
 pub(super) struct Toolchain {
     pub(super) gcc: PathBuf,
@@ -20,23 +19,14 @@ pub(super) struct Toolchain {
 impl Toolchain {
     pub(super) fn find() -> Result<Self> {
         let gcc = programs::GCC.find()?;
-        let is_cross_compiler = !gcc.ends_with(programs::GCC.usual_name());
-        let answer = Command::new(&gcc).args(["-m32", "-print-libgcc-file-name"]).run(Duration::from_secs(180))?;
-        let libgcc = answer.stdout.trim().to_owned();
         // The host's compiler keeps its 32-bit library in a subfolder, beside the headers.
-        let headers = Path::new(&libgcc)
-            .ancestors()
-            .skip(1)
-            .take(2)
-            .map(|folder| folder.join("include"))
-            .find(|folder| folder.is_dir());
-        let is_32_bit = is_cross_compiler || cfg!(target_arch = "x86") || libgcc.contains("/32/");
-        let Some(headers) = headers.filter(|_| is_32_bit) else {
-            bail!(
-                "{} has no libgcc for i386. On Debian or Ubuntu: sudo apt-get install gcc-multilib (gcc-i686-linux-gnu on other processors)",
-                gcc.display()
-            );
+        let headers_near = |library: &str| {
+            let mut folders = Path::new(library).ancestors().skip(1).take(2).map(|folder| folder.join("include"));
+            folders.find(|folder| folder.is_dir())
         };
+        let found = programs::libgcc(&gcc).and_then(|library| Some((headers_near(&library)?, library)));
+        let lack = format!("{} has no libgcc for i386", gcc.display());
+        let (headers, libgcc) = found.ok_or(Missing { lack, packages: programs::GCC.packages })?;
         Ok(Self {
             gcc,
             assembler: programs::ASSEMBLER.find()?,

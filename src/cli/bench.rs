@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde_json::json;
 
-use super::{Invocation, complain, say};
+use super::{Invocation, complain, say, setup};
 use crate::bench::results::{Attempt, Results, Totals};
 use crate::bench::task::{self, Task};
 use crate::bench::{self, Plan, labels};
@@ -57,7 +57,12 @@ pub(super) fn run(args: Args, invocation: &Invocation) -> Result<Exit> {
         return Ok(Exit::Proved);
     }
     let jobs = args.jobs.map_or(if args.verify { 2 } else { 1 }, usize::from);
-    let plan = Plan { tasks: &tasks, config: &settings(invocation)?, repeats: args.repeats, jobs };
+    let mut config = Config { backend: Backend::Qemu, ..settings(invocation)? };
+    let _server = match args.verify {
+        true => setup::provide_tools(invocation, &config).map(|()| None)?,
+        false => setup::provide(invocation, &mut config)?,
+    };
+    let plan = Plan { tasks: &tasks, config: &config, repeats: args.repeats, jobs };
     if args.verify { verify(&plan, invocation.json) } else { measure(&plan, invocation) }
 }
 

@@ -4,13 +4,14 @@ use std::time::Instant;
 
 use anyhow::Result;
 
-use super::{Invocation, terminal};
+use super::{Invocation, setup, terminal};
 use crate::agent::{Agent, Ending, Goal, State, Tally};
 use crate::config::{Config, Sandbox, is_local_url, parse_url};
 use crate::error::{Exit, Interrupted};
 use crate::event::{Event, Events, Sink, Summary};
 use crate::journal::{self, Journal};
 use crate::llm::Client;
+use crate::provision::server::Server;
 use crate::workspace::Workspace;
 use crate::workspace::lock::Lock;
 use crate::{nats, process, report};
@@ -30,6 +31,7 @@ pub(super) struct Session {
     views: Events,
     journal: Journal,
     agent: Agent,
+    _server: Option<Server>,
     _lock: Lock,
 }
 
@@ -60,13 +62,14 @@ impl Session {
         nats::sink(&invocation.config).into_iter().for_each(|sink| for_programs.add(sink));
         views.add(terminal::sink(&invocation.workspace, invocation.json));
         views.add(Box::new(for_programs.clone()));
-        start().and_then(|start| Self::connect(&invocation.workspace, views, start)).inspect_err(|error| {
+        start().and_then(|start| Self::connect(invocation, views, start)).inspect_err(|error| {
             let _ = for_programs.emit(Event::Finished(Summary { reason: reason_for(error), ..Summary::default() }));
         })
     }
 
-    fn connect(workspace: &Workspace, views: Events, start: Start) -> Result<Self> {
-        let Start { lock, journal, config, state } = start;
+    fn connect(invocation: &Invocation, views: Events, start: Start) -> Result<Self> {
+        let Start { lock, journal, mut config, state } = start;
+        let (workspace, server) = (&invocation.workspace, setup::provide(invocation, &mut config)?);
         let events = Events::default();
         events.add(Box::new(journal.clone()));
         events.add(Box::new(views.clone()));
@@ -74,7 +77,7 @@ impl Session {
         let mut progress = |progress| _ = events.emit(Event::Progress(progress));
         let client = Client::connect(&config.api_url, config.model.as_deref(), &config, &mut progress)?;
         let agent = Agent::new(workspace, &config, &events, &journal, client, state)?;
-        Ok(Self { workspace: workspace.clone(), views, journal, agent, _lock: lock })
+        Ok(Self { workspace: workspace.clone(), views, journal, agent, _server: server, _lock: lock })
     }
 
     /// Works on the goal that `take_up` gives the agent. However that ends, the last event is `finished`.

@@ -13,6 +13,8 @@ mod options;
 mod report;
 mod restore;
 mod resume;
+mod serve;
+mod setup;
 mod terminal;
 mod try_kernel;
 
@@ -69,6 +71,10 @@ enum Command {
     Mcp(mcp::Args),
     /// Measure a model on a set of goals
     Bench(bench::Args),
+    /// Get the missing tools, llama.cpp and a model into your cache
+    Setup(setup::Args),
+    /// Serve a model on this machine
+    Serve(serve::Args),
     /// Check the tools, the VM and the model server
     Doctor(doctor::Args),
     /// Check the installed toolchain for known vulnerabilities
@@ -84,7 +90,8 @@ enum Command {
 }
 
 pub(crate) fn run() -> Exit {
-    dispatch(Cli::parse()).unwrap_or_else(|error| {
+    let cli = Cli::parse();
+    cancel::install().and_then(|()| dispatch(cli)).unwrap_or_else(|error| {
         let exit = Exit::for_error(&error);
         if exit != Exit::Interrupted {
             complain("error", &format!("{error:#}"));
@@ -94,7 +101,6 @@ pub(crate) fn run() -> Exit {
 }
 
 fn dispatch(cli: Cli) -> Result<Exit> {
-    cancel::install()?;
     if let [word] = cli.words.as_slice() {
         lone_word::query(word, &Cli::command())?;
     }
@@ -109,12 +115,20 @@ fn dispatch(cli: Cli) -> Result<Exit> {
     match command {
         Command::Chat(args) => chat::run(args, &invocation()?),
         Command::Resume(args) => resume::run(args, &invocation()?),
-        Command::Try(args) => try_kernel::run(args, &invocation()?),
+        Command::Try(args) => {
+            let invocation = &invocation()?;
+            match try_kernel::run(args, invocation) {
+                Err(error) if setup::mends(&error, invocation)? => dispatch(Cli::parse()),
+                outcome => outcome,
+            }
+        }
         Command::Report(args) => report::run(args, &invocation()?),
         Command::Restore(args) => restore::run(args, &invocation()?),
-        Command::Mcp(args) => mcp::run(args, &invocation()?),
+        Command::Mcp(args) => mcp::run(args, &setup::tools_if_agreed(invocation()?)?),
         Command::Bench(args) => bench::run(args, &invocation()?),
-        Command::Doctor(args) => doctor::run(args, &invocation()?),
+        Command::Setup(args) => setup::run(args, &invocation()?),
+        Command::Serve(args) => serve::run(args, &invocation()?),
+        Command::Doctor(args) => doctor::run(args, &setup::tools_if_agreed(invocation()?)?),
         Command::Audit(args) => audit::run(args, &invocation()?),
         Command::Memory(args) => memory::run(args, &invocation()?),
         Command::Init => init::run(&invocation()?),

@@ -24,6 +24,9 @@ pub(super) struct Options {
     /// Print only JSON on stdout
     #[arg(long, global = true)]
     pub(super) json: bool,
+    /// Agree to download the tools and the model that are missing
+    #[arg(long, global = true, overrides_with = "yes")]
+    yes: bool,
     #[command(flatten)]
     settings: Settings,
 }
@@ -94,6 +97,7 @@ pub(super) struct Invocation {
     /// The steps of `--check`, then each `--expect`.
     pub(super) checks: Vec<Step>,
     pub(super) json: bool,
+    pub(super) yes: bool,
     /// The settings that were given by flag, by their keys.
     pub(super) flags: toml::Table,
 }
@@ -113,6 +117,6 @@ impl Options {
             step.validate().map_err(|error| refusal!("--expect: {error}"))?;
             checks.push(step);
         }
-        Ok(Invocation { workspace, config, checks, json: self.json, flags })
+        Ok(Invocation { workspace, config, checks, json: self.json, yes: self.yes, flags })
     }
 }

@@ -73,7 +73,9 @@ pub(crate) fn load(root: &Path, flags: Table) -> Result<(Config, Vec<String>)> {
     }
     warnings.extend(dropped_gates(&merged, &explicit));
     merged.extend(explicit);
-    Ok((typed(merged).map_err(|(key, why)| refusal!("`{key}`: {why}"))?, warnings))
+    let server_is_named = merged.contains_key("api_url");
+    let config = typed(merged).map_err(|(key, why)| refusal!("`{key}`: {why}"))?;
+    Ok((Config { server_is_named, ..config }, warnings))
 }
 
 /// A warning if `--approve` leaves out a gate that the files ask for.

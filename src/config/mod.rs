@@ -18,6 +18,9 @@ pub(crate) const WORKSPACE_FILE: &str = "maraging.toml";
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Config {
     pub(crate) api_url: String,
+    /// `api_url` was set, so no server is started in its place.
+    #[serde(skip)]
+    pub(crate) server_is_named: bool,
     pub(crate) model: Option<String>,
     pub(crate) vision_url: Option<String>,
     pub(crate) tools: ToolSet,
@@ -65,6 +68,7 @@ impl Default for Config {
     fn default() -> Self {
         Self {
             api_url: "http://localhost:8080/v1/chat/completions".into(),
+            server_is_named: false,
             model: None,
             vision_url: None,
             tools: ToolSet::Auto,

@@ -103,6 +103,7 @@ pub(crate) enum Progress {
     Prompt { done: u64, total: u64 },
     Generating { tokens: u64, per_second: f64 },
     Retrying { reason: String, in_seconds: f64 },
+    SettingUp { what: String, done: u64, total: u64 },
 }
 
 #[derive(Clone, Debug, Default)]

@@ -99,7 +99,9 @@ impl Confinement {
 pub(crate) fn program_folders(program: &Path) -> Vec<PathBuf> {
     let installed = program.canonicalize().unwrap_or_else(|_| program.to_owned());
     let system = ["/", "/usr", "/usr/local"].map(Path::new);
-    let prefixes = system.into_iter().chain(installed.ancestors().nth(2).filter(|own| !system.contains(own)));
+    let fetched = super::programs::fetched_prefix();
+    let own = installed.ancestors().nth(2).filter(|&own| !system.contains(&own) && Some(own) != fetched.as_deref());
+    let prefixes = system.into_iter().chain(own).chain(fetched.as_deref());
     let programs = prefixes.flat_map(|prefix| PROGRAM_FOLDERS.map(|folder| prefix.join(folder)));
     programs.chain([installed.clone(), "/nix/store".into(), "/etc/ld.so.cache".into()]).collect()
 }

@@ -21,20 +21,40 @@ pub(crate) use programs::find;
 
 /// Kept of each output stream; the rest is read and dropped.
 const MAX_OUTPUT_BYTES: usize = 4 << 20;
+const WATCH_EVERY: Duration = Duration::from_millis(100);
 
 /// A program to start. It gets its own process group, which ends when its `Child` or this program does.
 pub(crate) struct Command {
     inner: std::process::Command,
     inherited: Vec<RawFd>,
     confinement: Option<Confinement>,
+    log: Option<std::fs::File>,
 }
 
 impl Command {
     /// The environment starts with only `PATH` and `LC_ALL`.
     pub(crate) fn new(program: impl AsRef<Path>) -> Self {
         let mut inner = std::process::Command::new(program.as_ref());
-        inner.env_clear().env("PATH", std::env::var_os("PATH").unwrap_or_default()).env("LC_ALL", "C");
-        Self { inner, inherited: Vec::new(), confinement: None }
+        inner.env_clear().env("PATH", search_path()).env("LC_ALL", "C");
+        Self { inner, inherited: Vec::new(), confinement: None, log: None }
+    }
+
+    /// Adds the user's other variables, for a program that never runs a model's code and needs proxies or drivers.
+    pub(crate) fn users_environment(mut self) -> Self {
+        self.inner.envs(std::env::vars_os().filter(|(name, _)| name != "PATH" && name != "LC_ALL"));
+        self
+    }
+
+    /// Both output streams go to `file`, so nobody has to read them.
+    pub(crate) fn logging_to(mut self, file: std::fs::File) -> Self {
+        self.log = Some(file);
+        self
+    }
+
+    /// This process becomes the program, unconfined. Returns only if that fails.
+    pub(crate) fn take_over(mut self) -> Result<std::convert::Infallible> {
+        keep_open(&self.inherited)?;
+        Err(self.inner.exec()).with_context(|| format!("cannot start {}", self.inner.get_program().display()))
     }
 
     pub(crate) fn args(mut self, args: impl IntoIterator<Item = impl Into<OsString>>) -> Self {
@@ -73,44 +93,48 @@ impl Command {
             rustix::process::setsid()?;
             rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
             reaper::watch(reaper, rustix::process::getpid());
-            for &fd in &inherited {
-                // SAFETY: the caller of `inherit` keeps the descriptor open until the child has started.
-                rustix::io::fcntl_setfd(unsafe { BorrowedFd::borrow_raw(fd) }, rustix::io::FdFlags::empty())?;
-            }
+            keep_open(&inherited)?;
             cage.take().map_or(Ok(()), confine::Cage::enter)
         };
-        self.inner.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let stream = || self.log.as_ref().map_or(Ok(Stdio::piped()), |log| log.try_clone().map(Stdio::from));
+        self.inner.stdin(Stdio::null()).stdout(stream()?).stderr(stream()?);
         // SAFETY: `setup` makes only system calls on data prepared before the fork, and takes no lock.
         let spawned = unsafe { self.inner.pre_exec(setup) }.spawn();
         let mut inner = spawned.with_context(|| format!("cannot start {}", program.display()))?;
-        let (stdout, stderr) = inner.stdout.take().zip(inner.stderr.take()).context("a child has no pipes")?;
-        Ok(Child {
-            inner,
-            stdout: Drain::new(stdout, MAX_OUTPUT_BYTES)?,
-            stderr: Drain::new(stderr, MAX_OUTPUT_BYTES)?,
-            ended: None,
-        })
+        let (stdout, stderr) = (Drain::of_pipe(inner.stdout.take())?, Drain::of_pipe(inner.stderr.take())?);
+        Ok(Child { inner, stdout, stderr, ended: None })
     }
 
     /// Runs the program to its end, or kills it after `limit`.
     pub(crate) fn run(self, limit: Duration) -> Result<Output> {
         let deadline = Instant::now() + limit;
         let mut child = self.spawn()?;
-        let exited = rustix::process::pidfd_open(Pid::from_child(&child.inner), rustix::process::PidfdFlags::empty())
-            .context("cannot wait for a child: Linux 5.3 or later is needed")?;
-        let in_time = loop {
-            let pipes = [child.stdout.fd(), child.stderr.fd()].into_iter().flatten();
-            let in_time = wait_readable(pipes.chain([exited.as_fd()]), deadline)?;
-            let over = child.has_exited() || !in_time;
-            child.stdout.read();
-            child.stderr.read();
-            if over {
-                break in_time;
-            }
-        };
-        let status = child.end().filter(|_| in_time);
-        Ok(Output { status, stdout: child.stdout.text(), stderr: child.stderr.text() })
+        let in_time = child.read_until(deadline)?;
+        Ok(child.output(in_time))
     }
+
+    /// Runs the program to its end, calling `meanwhile` several times a second. An error from that kills it.
+    pub(crate) fn run_watched(self, mut meanwhile: impl FnMut() -> Result<()>) -> Result<Output> {
+        let mut child = self.spawn()?;
+        while !child.read_until(Instant::now() + WATCH_EVERY)? {
+            meanwhile()?;
+        }
+        Ok(child.output(true))
+    }
+}
+
+/// The user's PATH, then what set-up has fetched.
+pub(crate) fn search_path() -> OsString {
+    let own = std::env::var_os("PATH").unwrap_or_default();
+    let fetched = programs::fetched_prefix().map(|prefix| prefix.join("bin"));
+    let folders = std::env::split_paths(&own).filter(|folder| !folder.as_os_str().is_empty());
+    std::env::join_paths(folders.chain(fetched)).unwrap_or_else(|_| own.clone())
+}
+
+fn keep_open(inherited: &[RawFd]) -> rustix::io::Result<()> {
+    // SAFETY: the caller of `inherit` keeps each descriptor open until the child has started.
+    let clear = |&fd| rustix::io::fcntl_setfd(unsafe { BorrowedFd::borrow_raw(fd) }, rustix::io::FdFlags::empty());
+    inherited.iter().try_for_each(clear)
 }
 
 pub(crate) struct Output {
@@ -134,8 +158,33 @@ pub(crate) struct Child {
 }
 
 impl Child {
+    /// Becomes readable when the child exits.
+    pub(crate) fn exit_signal(&self) -> Result<OwnedFd> {
+        rustix::process::pidfd_open(Pid::from_child(&self.inner), rustix::process::PidfdFlags::empty())
+            .context("cannot wait for a child: Linux 5.3 or later is needed")
+    }
+
+    /// Reads the child's output until it exits. False if `deadline` came first.
+    fn read_until(&mut self, deadline: Instant) -> Result<bool> {
+        let exited = self.exit_signal()?;
+        loop {
+            let pipes = [self.stdout.fd(), self.stderr.fd()].into_iter().flatten();
+            let in_time = wait_readable(pipes.chain([exited.as_fd()]), deadline)?;
+            let over = self.has_exited() || !in_time;
+            self.stdout.read();
+            self.stderr.read();
+            if over {
+                return Ok(in_time);
+            }
+        }
+    }
+
+    fn output(mut self, in_time: bool) -> Output {
+        Output { status: self.end().filter(|_| in_time), stdout: self.stdout.text(), stderr: self.stderr.text() }
+    }
+
     /// Leaves the child a zombie, so that its id cannot pass to a stranger before its group is killed.
-    fn has_exited(&self) -> bool {
+    pub(crate) fn has_exited(&self) -> bool {
         let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
         !matches!(rustix::process::waitid(WaitId::Pid(Pid::from_child(&self.inner)), options), Ok(None))
     }
@@ -184,6 +233,10 @@ impl Drain {
         let source = source.into();
         rustix::io::ioctl_fionbio(&source, true)?;
         Ok(Self { source: Some(source.into()), limit, bytes: Vec::new() })
+    }
+
+    fn of_pipe(pipe: Option<impl Into<OwnedFd>>) -> Result<Self> {
+        pipe.map_or(Ok(Self { source: None, limit: 0, bytes: Vec::new() }), |pipe| Self::new(pipe, MAX_OUTPUT_BYTES))
     }
 
     /// `None` once the other end has closed.

@@ -1,8 +1,6 @@
-//! A real llama-server, through scripts/serve.
+//! A real llama-server, through the program's own `serve`.
 
 use std::process::{Child, Command, Stdio};
-
-use crate::support::repository;
 
 pub struct LlamaServer {
     child: Child,
@@ -17,8 +15,9 @@ impl LlamaServer {
 
     /// Returns once it listens. The program itself waits while the model loads.
     pub fn on(port: u16, model: &str, args: &[&str]) -> Self {
-        let mut serve = Command::new(repository().join("scripts/serve"));
-        serve.args(["--model", model, "--port", &port.to_string()]).args(args);
+        let mut serve = Command::new(env!("CARGO_BIN_EXE_maraging-loop"));
+        // The program under test has another home, where it would not find the key.
+        serve.args(["serve", "--yes", "--no-key", "--model", model, "--port", &port.to_string()]).args(args);
         // Its threads spin while they wait for each other, which is ruinous beside other tests.
         serve.env("LLAMA_ARG_THREADS", "1");
         let mut server = Self { child: serve.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap(), port };

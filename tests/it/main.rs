@@ -8,6 +8,7 @@ mod machine;
 mod model_server;
 mod project;
 mod server;
+mod setup;
 mod stored;
 mod support;
 mod terminal;

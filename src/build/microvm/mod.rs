@@ -60,7 +60,7 @@ impl MicroVm {
             (u64::from(memory_mb) << 10).to_string(),
             (MAX_FILE_MB << 11).to_string(),
             self.readable.display().to_string(),
-            format!("PATH={}", std::env::var("PATH").unwrap_or_default()),
+            format!("PATH={}", crate::process::search_path().display()),
             "LC_ALL=C".into(),
             format!("TMPDIR={}", self.writable.display()),
             program.display().to_string(),

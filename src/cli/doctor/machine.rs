@@ -1,12 +1,14 @@
 //! Examines this machine: the user, the sandbox, the tools, and a real build and boot.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::{Findings, Status};
 use crate::check::Step;
+use crate::cli::setup;
 use crate::config::{Config, Nic, Sandbox};
 use crate::lab::{Boot, Lab, Outcome, Patience, Trial};
 use crate::process::programs::{self, Program};
+use crate::provision::Plan;
 use crate::workspace::{Sources, Workspace};
 use crate::{process, text};
 
@@ -32,28 +34,21 @@ pub(super) fn examine(config: &Config, findings: &mut Findings) -> Result<()> {
         None => findings.add("sandbox", Status::Ok, &config.sandbox.to_string()),
     }
     if programs::NASM.name().is_none() {
-        findings.add("nasm", Status::Warning, "missing, so .asm files cannot be built: sudo apt-get install nasm");
+        findings.add("nasm", Status::Warning, "missing, so .asm files cannot be built. Run `maraging-loop setup`.");
     }
-    if findings.check("tools", tools())? {
+    if findings.check("tools", tools(config))? {
         findings.check("vm", boot_probe(config))?;
     }
     Ok(())
 }
 
 /// Names all that are missing at once; a build would stop at the first.
-fn tools() -> Result<String> {
-    let machines = [programs::VBOXMANAGE, programs::QEMU];
-    let has_machine = machines.iter().any(|machine| machine.name().is_some());
-    let builders = [programs::GCC, programs::LINKER, programs::MKRESCUE, programs::XORRISO];
-    let needed = builders.iter().chain((!has_machine).then_some(&programs::QEMU));
-    let (names, packages): (Vec<_>, Vec<_>) = needed
-        .filter(|program| program.name().is_none())
-        .map(|program| (program.usual_name(), program.packages))
-        .unzip();
-    if !names.is_empty() {
-        bail!("missing: {}. On Debian or Ubuntu: sudo apt-get install {}", names.join(", "), packages.join(" "));
-    }
-    Ok(builders.iter().chain(&machines).filter_map(Program::name).collect::<Vec<_>>().join(", "))
+fn tools(config: &Config) -> Result<String> {
+    let plan = Plan::for_tools(config, false)?;
+    ensure!(plan.is_empty(), setup::not_fetched(&plan)?);
+    let used =
+        [programs::GCC, programs::LINKER, programs::MKRESCUE, programs::XORRISO, programs::VBOXMANAGE, programs::QEMU];
+    Ok(used.iter().filter_map(Program::name).collect::<Vec<_>>().join(", "))
 }
 
 /// Takes the whole path of a proof, in a workspace of its own.
@@ -65,6 +60,7 @@ fn boot_probe(config: &Config) -> Result<String> {
     let steps = [
         Step::ExpectText("screen works".into()),
         Step::ExpectSerial("serial works".into()),
+        Step::ExpectSerial("timer works".into()),
         Step::Keys("a".into()),
         Step::ExpectSerial("scan code 1e".into()),
     ];
@@ -74,17 +70,18 @@ fn boot_probe(config: &Config) -> Result<String> {
     if seen.outcome == Outcome::BuildFailed {
         let errors: Vec<String> = seen.diagnostics.iter().map(ToString::to_string).collect();
         let errors = text::clip(&errors.join("\n"), MAX_BRIEF_CHARS);
-        bail!("a known kernel does not build. Reinstall gcc-multilib and binutils.\n{errors}");
+        bail!("a known kernel does not build. Reinstall gcc and binutils.\n{errors}");
     }
     if !seen.passed() {
         let trouble = match seen.checks.iter().take_while(|check| check.passed).count() {
             _ if !seen.is_sound() => "crashed",
             0 => "showed nothing on the screen",
             1 => "sent nothing through the serial port",
+            2 => "slept for a second and was not woken in time",
             _ => "did not get a typed key",
         };
         let advice = "On a slow machine raise --timeout; else try the other --backend.";
         bail!("{}", format!("a known kernel {trouble} on {machine}. {advice}\n{}", seen.diagnosis).trim_end());
     }
-    Ok(format!("{machine} booted a GRUB ISO; the screen, the keyboard and the serial port work"))
+    Ok(format!("{machine} booted a GRUB ISO; the screen, the timer, the keyboard and the serial port work"))
 }

@@ -18,7 +18,7 @@ pub(super) fn run(_: Args, invocation: &Invocation) -> Result<Exit> {
     let mut findings = Findings { all: Vec::new(), json: invocation.json };
     machine::examine(&invocation.config, &mut findings)?;
     hold::examine(&invocation.config, &mut findings);
-    server::examine(&invocation.config, &mut findings)?;
+    server::examine(invocation, &mut findings)?;
     let failures = findings.all.iter().filter(|finding| finding.status == Status::Failed).count();
     say(&match failures {
         _ if invocation.json => serde_json::json!({"ok": failures == 0, "checks": findings.all}).to_string(),

@@ -1,20 +1,32 @@
 //! Examines the servers: the model's, the one for pictures, and the event bus.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use super::{Findings, Status};
-use crate::config::{Config, ToolSet, is_local_url};
+use crate::cli::{Invocation, setup};
+use crate::config::{Config, ToolSet, is_local_url, parse_url};
 use crate::llm::{Client, Message, Progress, Request, ServerInfo};
-use crate::nats;
+use crate::provision::server::Server;
+use crate::provision::{Plan, llama};
+use crate::{nats, secrets};
 
 /// The smallest context that long runs are tested in.
 const ADVISED_CONTEXT_TOKENS: u32 = 8192;
 /// Enough for a server that loads its model on the first request.
 const LONGEST_SILENCE_SECONDS: u64 = 120;
+/// Fewer say little about the speed.
+const TIMED_TOKENS: u64 = 8;
 
-pub(super) fn examine(config: &Config, findings: &mut Findings) -> Result<()> {
+pub(super) fn examine(invocation: &Invocation, findings: &mut Findings) -> Result<()> {
+    let mut config = invocation.config.clone();
+    let Some(own) = findings.attempt("server", serve(invocation, &mut config))? else {
+        return examine_bus(&config, findings);
+    };
+    if own.is_some() || parse_url(&config.api_url).is_some_and(|url| secrets::served_key(&url).is_some()) {
+        findings.check("llama", llama::describe())?;
+    }
     let silence_seconds = config.silence_seconds.min(LONGEST_SILENCE_SECONDS);
-    let config = &Config { retry_seconds: 0, silence_seconds, ..config.clone() };
+    let config = &Config { retry_seconds: 0, silence_seconds, ..config };
     let model = reach("server", &config.api_url, config.model.as_deref(), config, findings)?;
     if let Some(model) = &model {
         let (status, detail) = context(config.context_tokens, model.context_tokens);
@@ -28,13 +40,29 @@ pub(super) fn examine(config: &Config, findings: &mut Findings) -> Result<()> {
         let (status, detail) = vision(seer.vision, config.vision_url.is_some());
         findings.add("vision", status, detail);
     }
+    examine_bus(config, findings)
+}
+
+/// Starts the server that a run would start. Only `--yes` downloads anything.
+fn serve(invocation: &Invocation, config: &mut Config) -> Result<Option<Server>> {
+    let events = &setup::notices(invocation);
+    let Some(mut model) = setup::own_model(config, events)? else { return Ok(None) };
+    let plan = Plan::default().and_serving(&mut model);
+    ensure!(invocation.yes || plan.is_empty(), setup::not_fetched(&plan)?);
+    setup::obtain(plan, true, events)?;
+    let server = Server::start(&model.files()?, events)?;
+    config.api_url = server.url();
+    Ok(Some(server))
+}
+
+fn examine_bus(config: &Config, findings: &mut Findings) -> Result<()> {
     if let Some(url) = &config.nats_url {
         findings.check("nats", nats::probe(url).map(|version| format!("server {version}")))?;
     }
     Ok(())
 }
 
-/// Asks for one token: only a chat request shows that the key, the path and the model's name are right.
+/// Asks for a few tokens: only a chat request shows that the key, the path and the model's name are right.
 fn reach(
     name: &'static str,
     url: &str,
@@ -42,18 +70,22 @@ fn reach(
     config: &Config,
     findings: &mut Findings,
 ) -> Result<Option<ServerInfo>> {
-    let mut announced = false;
-    let mut progress = |progress| {
-        if progress == Progress::Loading && !std::mem::replace(&mut announced, true) {
+    let (mut announced, mut speed) = (false, String::new());
+    let mut progress = |progress| match progress {
+        Progress::Loading if !std::mem::replace(&mut announced, true) => {
             super::super::complain("note", "the server is loading its model; waiting for it");
         }
+        Progress::Generating { tokens: TIMED_TOKENS.., per_second } => {
+            speed = format!(", and writes {per_second:.1} tokens a second");
+        }
+        _ => {}
     };
-    let messages = [Message::User { text: "Say hi.".into() }];
-    let request = Request { messages: &messages, max_tokens: Some(1), ..Request::default() };
+    let messages = [Message::User { text: "Count from 1 to 20.".into() }];
+    let request = Request { messages: &messages, max_tokens: Some(2 * TIMED_TOKENS as u32), ..Request::default() };
     let client = Client::connect(url, model, config, &mut progress);
     let answered = client.and_then(|client| client.complete(&request, &mut progress).map(|_| client));
     let Some(client) = findings.attempt(name, answered)? else { return Ok(None) };
-    let found = format!("{} answers at {}", client.info().model, client.url());
+    let found = format!("{} answers at {}{speed}", client.info().model, client.url());
     if is_local_url(url) {
         findings.add(name, Status::Ok, &found);
     } else {

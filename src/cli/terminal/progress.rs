@@ -1,4 +1,4 @@
-//! The wait for the model: one rewritten line on a terminal, and a line now and then in a log.
+//! The wait for the model or a download: one rewritten line on a terminal, and a line now and then in a log.
 
 use std::mem::{Discriminant, discriminant};
 use std::time::{Duration, Instant};
@@ -51,6 +51,10 @@ fn describe(progress: &Progress) -> String {
         }
         Progress::Generating { tokens, per_second } => {
             format!("Writing: {}, {per_second:.1} a second", counted(*tokens, "token"))
+        }
+        Progress::SettingUp { what, total: 0, .. } => what.clone(),
+        Progress::SettingUp { what, done, total } => {
+            format!("{what}: {} of {} MB", grouped(done / 1_000_000), grouped(total.div_ceil(1_000_000)))
         }
         Progress::Retrying { reason, in_seconds } => {
             format!("Trying again in {} s: {}", in_seconds.ceil(), text::one_line(reason, 200))

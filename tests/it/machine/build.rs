@@ -182,7 +182,7 @@ fn a_file_from_elsewhere_is_built_with_its_headers_and_leaves_os_alone() {
 fn a_missing_tool_is_named_with_its_package() {
     let project = Project::with_kernel(HELLO);
     let ran: crate::support::Ran = project.command(&["try"]).env("PATH", project.home()).output().unwrap().into();
-    ran.exits(3).says("apt-get install qemu-system-x86");
+    ran.exits(3).says("qemu-system-x86");
 }
 
 #[test]

@@ -1,0 +1,175 @@
+//! The `setup` command, and the set-up that comes before a command that needs it.
+
+use std::io::{IsTerminal, Write};
+use std::os::fd::AsFd;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+
+use super::{Invocation, terminal};
+use crate::config::Config;
+use crate::error::Exit;
+use crate::event::Events;
+use crate::process::programs::Missing;
+use crate::provision::models::{self, Model};
+use crate::provision::server::{self, DEFAULT_PORT, Server};
+use crate::provision::{self, Plan};
+use crate::{cancel, process};
+
+const MODEL_VARIABLE: &str = "MARAGING_MODEL";
+/// How soon Ctrl-C is noticed at the question.
+const CANCEL_POLL: Duration = Duration::from_millis(100);
+
+#[derive(clap::Args)]
+#[command(after_help = model_help())]
+pub(super) struct Args {
+    /// Only what builds and boots a kernel: no llama.cpp and no model
+    #[arg(long)]
+    no_model: bool,
+    /// Only convert a SmolLM2, SmolLM3 or SmolVLM folder of safetensors to GGUF
+    #[arg(long, num_args = 2, value_names = ["FOLDER", "OUTPUT"], conflicts_with = "no_model")]
+    convert: Vec<PathBuf>,
+    /// The converted model's name [default: its folder's]
+    #[arg(long, requires = "convert")]
+    name: Option<String>,
+}
+
+pub(super) fn model_help() -> String {
+    format!(
+        "--model, or {MODEL_VARIABLE}, takes a GGUF file, OWNER/REPO[:QUANT] on Hugging Face, or one of: {}. The \
+         default suits this machine's memory.",
+        models::names()
+    )
+}
+
+pub(super) fn run(args: Args, invocation: &Invocation) -> Result<Exit> {
+    let events = &notices(invocation);
+    if let [folder, output, ..] = &args.convert[..] {
+        let own_name = || Some(folder.canonicalize().ok()?.file_name()?.to_string_lossy().into_owned());
+        provision::convert(folder, output, &args.name.or_else(own_name).unwrap_or_default(), events)?;
+        return Ok(Exit::Proved);
+    }
+    let plan = Plan::for_tools(&invocation.config, true)?;
+    let has_own_server = invocation.config.server_is_named && !invocation.flags.contains_key("model");
+    let mut model =
+        (!args.no_model && !has_own_server).then(|| model_to_serve(invocation, true, events)).transpose()?;
+    obtain(if let Some(model) = &mut model { plan.and_serving(model) } else { plan }, invocation.yes, events)?;
+    let weights = model.map(|model| model.files()).transpose()?.map(|files| files.weights.display().to_string());
+    super::say(&match weights {
+        _ if invocation.json => serde_json::json!({"ok": true, "model": weights}).to_string(),
+        Some(weights) => format!("All is in place, with the model {weights}. `maraging-loop doctor` tries it out."),
+        None => "The tools are in place. `maraging-loop doctor` tries them out.".into(),
+    });
+    Ok(Exit::Proved)
+}
+
+/// Set-up speaks on stderr, as stdout may belong to a program.
+pub(super) fn notices(invocation: &Invocation) -> Events {
+    let events = Events::default();
+    events.add(terminal::sink(&invocation.workspace, true));
+    events
+}
+
+/// Gets the tools, for a command that needs no model.
+pub(super) fn provide_tools(invocation: &Invocation, config: &Config) -> Result<()> {
+    obtain(Plan::for_tools(config, false)?, invocation.yes, &notices(invocation))
+}
+
+/// Whether the tool that a command missed is there now. Looking first would double the time of a quick command.
+pub(super) fn mends(error: &anyhow::Error, invocation: &Invocation) -> Result<bool> {
+    if !error.is::<Missing>() {
+        return Ok(false);
+    }
+    let plan = Plan::for_tools(&invocation.config, true)?;
+    let has_work = !plan.is_empty();
+    obtain(plan, invocation.yes, &notices(invocation)).map(|()| has_work)
+}
+
+/// For a command that asks no questions.
+pub(super) fn tools_if_agreed(invocation: Invocation) -> Result<Invocation> {
+    if invocation.yes {
+        provide_tools(&invocation, &invocation.config)?;
+    }
+    Ok(invocation)
+}
+
+/// Gets all that a run needs. If it has no server, one is started and `config` names it; it ends when dropped.
+pub(super) fn provide(invocation: &Invocation, config: &mut Config) -> Result<Option<Server>> {
+    let events = &notices(invocation);
+    let plan = Plan::for_tools(config, false)?;
+    let Some(mut model) = own_model(config, events)? else {
+        return obtain(plan, invocation.yes, events).map(|()| None);
+    };
+    obtain(plan.and_serving(&mut model), invocation.yes, events)?;
+    let server = Server::start(&model.files()?, events)?;
+    (config.api_url, config.server_is_named) = (server.url(), true);
+    Ok(Some(server))
+}
+
+/// The model that a run would serve itself: none if a server is named or one listens at the default address.
+pub(super) fn own_model(config: &Config, events: &Events) -> Result<Option<Model>> {
+    let needs_server = !config.server_is_named && !server::default_port_is_open();
+    needs_server.then(|| usual_model(config, false, events)).transpose()
+}
+
+/// For `setup` and `serve`, whose `--model` may name anything that can be served.
+pub(super) fn model_to_serve(invocation: &Invocation, afresh: bool, events: &Events) -> Result<Model> {
+    match invocation.flags.get("model").and_then(toml::Value::as_str) {
+        Some(name) => Model::named(name),
+        None => usual_model(&invocation.config, afresh, events),
+    }
+}
+
+/// The `model` setting may come from a stranger's workspace or be meant for another server, so only our names count.
+fn usual_model(config: &Config, afresh: bool, events: &Events) -> Result<Model> {
+    let setting = config.model.clone().filter(|name| models::is_in_catalogue(name));
+    match std::env::var(MODEL_VARIABLE).ok().filter(|name| !name.is_empty()).or(setting) {
+        Some(name) => Model::named(&name),
+        None => Model::for_this_machine(afresh, events),
+    }
+}
+
+/// Carries out the plan with the user's yes. With no way to get one, nothing touches the network.
+pub(super) fn obtain(mut plan: Plan<'_>, yes: bool, events: &Events) -> Result<()> {
+    if plan.is_empty() {
+        return Ok(());
+    }
+    if !yes && !std::io::stdin().is_terminal() {
+        bail!(not_fetched(&plan)?);
+    }
+    plan.look_up(events)?;
+    if plan.is_empty() {
+        return Ok(());
+    }
+    let _ = writeln!(std::io::stderr(), "{}", crate::text::printable(&plan.listing()?));
+    if !yes && !agrees()? {
+        bail!("nothing was downloaded. Put your own programs on PATH, or name a model server with --api-url.");
+    }
+    plan.carry_out(events)
+}
+
+pub(super) fn not_fetched(plan: &Plan<'_>) -> Result<String> {
+    let (server, or_name_one) = match plan.lacks_a_server() {
+        true => (format!("no model server at http://localhost:{DEFAULT_PORT}"), ", or name a server with --api-url"),
+        false => ("tools are missing".into(), ""),
+    };
+    Ok(format!("{server}. {}\nPass --yes to agree, or run `maraging-loop setup`{or_name_one}.", plan.listing()?))
+}
+
+fn agrees() -> Result<bool> {
+    let stdin = std::io::stdin();
+    loop {
+        let _ = write!(std::io::stderr(), "Download them? [Y/n] ");
+        while !process::wait_readable([stdin.as_fd()], Instant::now() + CANCEL_POLL)? || cancel::requested() {
+            cancel::check()?;
+        }
+        let mut line = String::new();
+        let has_ended = stdin.read_line(&mut line)? == 0;
+        match line.trim().to_lowercase().as_str() {
+            "" | "y" | "yes" => return Ok(!has_ended),
+            "n" | "no" => return Ok(false),
+            _ => {}
+        }
+    }
+}
