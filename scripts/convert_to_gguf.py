@@ -13,7 +13,8 @@ def main() -> None:
     parser.add_argument("output", type=Path, help="the folder for the GGUF files")
     parser.add_argument("--name", help="the model's name; default: the first folder's")
     args = parser.parse_args()
-    command = [Path(__file__).resolve().with_name("run"), "setup", "--convert", args.folder.absolute(), args.output.absolute()]
+    paths = [str(path.absolute()) for path in (args.folder, args.output)]
+    command = [str(Path(__file__).resolve().with_name("run")), "setup", "--convert", *paths]
     sys.exit(subprocess.call(command + ([f"--name={args.name}"] if args.name else [])) != 0)
 
 

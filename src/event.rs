@@ -7,19 +7,11 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::check::Step;
+use crate::config::Proof;
 use crate::lab::Observation;
 use crate::llm::{Progress, Usage};
-use crate::secrets;
-
-/// What a verdict rests on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum Proof {
-    Checks,
-    Claims,
-    Vision,
-    Boots,
-}
+use crate::proof::Whose;
+use crate::{cancel, secrets};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
@@ -34,6 +26,18 @@ pub(crate) enum Event {
         tools: String,
         sandbox: String,
         resumed: bool,
+    },
+    /// A check was asked for or set. `steps` is the one in force from here on, and is empty if there is none.
+    Check {
+        by: Whose,
+        goal: String,
+        steps: Vec<Step>,
+        /// It takes the place of another.
+        replaces: bool,
+        /// Why none was taken, if none was.
+        problem: String,
+        usage: Usage,
+        ms: u64,
     },
     Notice {
         warning: bool,
@@ -87,10 +91,22 @@ pub(crate) struct Summary {
     pub(crate) answer: String,
     pub(crate) usage: Usage,
     pub(crate) seconds: f64,
-    /// These three are paths from the workspace's root.
+    /// Who wrote the steps that the verdict rests on.
+    pub(crate) check_by: Option<Whose>,
+    pub(crate) played: Vec<Played>,
+    /// These four are paths from the workspace's root.
     pub(crate) iso: Option<String>,
     pub(crate) screenshot: Option<String>,
     pub(crate) report: Option<String>,
+    pub(crate) check: Option<String>,
+}
+
+/// A step of a proof, and the screen after it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Played {
+    pub(crate) step: Step,
+    pub(crate) words: String,
+    pub(crate) screenshot: Option<String>,
 }
 
 pub(crate) trait Sink {
@@ -122,6 +138,15 @@ impl Events {
 
     pub(crate) fn warn(&self, text: impl Into<String>) -> Result<()> {
         self.emit(Event::Notice { warning: true, text: text.into() })
+    }
+
+    /// For a help that the run can do without: its failure is a warning. Ctrl-C still ends the run.
+    pub(crate) fn optional<T>(&self, what: &str, outcome: Result<T>) -> Result<Option<T>> {
+        if let Err(error) = &outcome {
+            cancel::check()?;
+            self.warn(format!("going on without {what}: {error:#}"))?;
+        }
+        Ok(outcome.ok())
     }
 }
 

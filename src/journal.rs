@@ -18,6 +18,8 @@ use crate::workspace::{STATE, Workspace};
 use crate::{secrets, text};
 
 const VERSION: u64 = 1;
+/// Begins the id of an MCP session, which has a record and nothing to resume.
+const MCP: &str = "mcp-";
 const FILE: &str = "journal.jsonl";
 /// Far above any record, so that a damaged file cannot fill the memory.
 const MAX_LINE_BYTES: u64 = 32 << 20;
@@ -72,6 +74,10 @@ impl Journal {
 
     pub(crate) fn store(&self, state: &impl Serialize) -> Result<()> {
         self.append("state", state)?;
+        self.bring_to_disk()
+    }
+
+    pub(crate) fn bring_to_disk(&self) -> Result<()> {
         let mut target = self.target.borrow_mut();
         if let Target::Unborn(bytes) = &*target {
             self.workspace.put(&run_folder(&self.run), FILE, bytes)?;
@@ -142,7 +148,19 @@ pub(crate) fn run_folder(run: &str) -> String {
 pub(crate) fn new_run_id(workspace: &Workspace) -> Result<String> {
     let (stem, taken) = (Timestamp::now().strftime("%Y%m%d-%H%M%S").to_string(), runs(workspace)?);
     let mut ids = std::iter::once(stem.clone()).chain((2..1000).map(|number| format!("{stem}-{number:03}")));
-    ids.find(|id| !taken.contains(id)).context("too many runs began in this second")
+    ids.find(|id| taken.iter().all(|run| time_of(run) != id)).context("too many runs began in this second")
+}
+
+pub(crate) fn new_mcp_id(workspace: &Workspace) -> Result<String> {
+    Ok(format!("{MCP}{}", new_run_id(workspace)?))
+}
+
+pub(crate) fn is_resumable(run: &str) -> bool {
+    !run.is_empty() && !run.starts_with(MCP)
+}
+
+fn time_of(run: &str) -> &str {
+    run.strip_prefix(MCP).unwrap_or(run)
 }
 
 /// Oldest first.
@@ -154,8 +172,8 @@ fn runs(workspace: &Workspace) -> Result<Vec<String>> {
     let dir = workspace.folder(&folder)?;
     let names = dir.entries()?.flatten().filter_map(|entry| entry.file_name().into_string().ok());
     let is_id = |name: &str| name.starts_with(|c: char| c.is_ascii_digit()) && name.chars().all(is_id_character);
-    let mut runs: Vec<_> = names.filter(|name| is_id(name) && dir.exists(format!("{name}/{FILE}"))).collect();
-    runs.sort();
+    let mut runs: Vec<_> = names.filter(|name| is_id(time_of(name)) && dir.exists(format!("{name}/{FILE}"))).collect();
+    runs.sort_by(|a, b| time_of(a).cmp(time_of(b)));
     Ok(runs)
 }
 
@@ -165,7 +183,17 @@ fn is_id_character(c: char) -> bool {
 
 /// The run that `name` names, or the last one.
 pub(crate) fn find_run(workspace: &Workspace, name: Option<&str>) -> Result<String> {
-    let runs = runs(workspace)?;
+    choose_run(workspace, runs(workspace)?, name)
+}
+
+pub(crate) fn find_resumable_run(workspace: &Workspace, name: Option<&str>) -> Result<String> {
+    if name.is_some_and(|name| name.starts_with(MCP)) {
+        refuse!("an MCP session cannot be resumed, as its conversation is the client's. Start `mcp` again.");
+    }
+    choose_run(workspace, runs(workspace)?.into_iter().filter(|run| is_resumable(run)).collect(), name)
+}
+
+fn choose_run(workspace: &Workspace, runs: Vec<String>, name: Option<&str>) -> Result<String> {
     let Some(last) = runs.last() else {
         refuse!("there is no run in {}. Start one with a goal, or name its folder with -C.", workspace.root().display())
     };

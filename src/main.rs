@@ -3,6 +3,7 @@
 mod agent;
 mod approval;
 mod audit;
+mod author;
 mod bench;
 mod build;
 mod calc;
@@ -24,6 +25,7 @@ mod nats;
 mod net;
 mod packets;
 mod process;
+mod proof;
 mod provision;
 mod report;
 mod screen;

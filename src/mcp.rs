@@ -1,6 +1,6 @@
 //! The tools for an MCP client, on stdio.
 //!
-//! The toolbox stays on the calling thread, because children die with the thread that started them. The protocol
+//! The calls run on the calling thread, because children die with the thread that started them. The protocol
 //! has a thread of its own, so pings are answered during a build.
 
 use std::sync::mpsc;
@@ -9,30 +9,41 @@ use anyhow::{Context, Result, anyhow};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
-    PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
+    PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool, ToolAnnotations,
 };
 use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use tokio::sync::oneshot;
 
 use crate::llm::{ToolCall, ToolSchema};
-use crate::tools::{ToolResult, Toolbox};
-use crate::{cancel, secrets};
+use crate::tools::{self, Effect, ToolResult};
+use crate::workbench::Workbench;
+use crate::{cancel, secrets, text};
 
 type Job = (ToolCall, oneshot::Sender<ToolResult>);
 
+/// What a client is told when it connects.
+pub(crate) struct Offer {
+    tools: Vec<Tool>,
+    instructions: String,
+}
+
+impl Offer {
+    pub(crate) fn new(bench: &Workbench, instructions: String) -> Result<Self> {
+        let listed =
+            tools::schemas(bench).into_iter().map(|schema| Ok(listed(tools::effect(bench, &schema.name)?, schema)));
+        Ok(Self { tools: listed.collect::<Result<_>>()?, instructions })
+    }
+}
+
 /// Runs calls one at a time until the client closes stdin, or until Ctrl-C.
-pub(crate) fn serve(toolbox: &mut Toolbox, instructions: String) -> Result<()> {
+pub(crate) fn serve(offer: Offer, mut run: impl FnMut(ToolCall) -> Result<ToolResult>) -> Result<()> {
     let (jobs, queue) = mpsc::channel::<Job>();
-    let server = Server { tools: toolbox.schemas().into_iter().map(listed).collect(), instructions, jobs };
-    let protocol = std::thread::spawn(|| speak(server));
+    let protocol = std::thread::spawn(|| speak(Server { offer, jobs }));
     for (call, reply) in queue.iter().filter(|(_, reply)| !reply.is_closed()) {
         // What would end a run is only this call's failure: the person at the client can mend it and go on.
-        let result = match toolbox.call_all(&[call]) {
-            Ok(mut results) => results.pop().unwrap_or_default(),
-            Err(error) => ToolResult { text: format!("{error:#}"), failed: true, picture: None },
-        };
-        let _ = reply.send(result);
+        let failure = |error| ToolResult { text: format!("{error:#}"), failed: true, ..ToolResult::default() };
+        let _ = reply.send(run(call).unwrap_or_else(failure));
     }
     protocol.join().map_err(|_| anyhow!("the MCP connection failed"))??;
     Ok(cancel::check()?)
@@ -58,13 +69,15 @@ fn speak(server: Server) -> Result<()> {
     ended
 }
 
-fn listed(schema: ToolSchema) -> Tool {
+/// No tool reaches beyond the workspace and its guest, and only those that change sources replace anything.
+fn listed(effect: Effect, schema: ToolSchema) -> Tool {
+    let hints = ToolAnnotations::new().read_only(effect == Effect::Reads).destructive(effect == Effect::Changes);
     Tool::new(schema.name, schema.description, schema.parameters.as_object().cloned().unwrap_or_default())
+        .annotate(hints.open_world(false))
 }
 
 struct Server {
-    tools: Vec<Tool>,
-    instructions: String,
+    offer: Offer,
     jobs: mpsc::Sender<Job>,
 }
 
@@ -72,7 +85,7 @@ impl ServerHandler for Server {
     fn get_info(&self) -> ServerConfig {
         ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
             .with_server_info(Implementation::new(env!("CARGO_PKG_NAME"), env!("CARGO_PKG_VERSION")))
-            .with_instructions(&self.instructions)
+            .with_instructions(&self.offer.instructions)
     }
 
     async fn list_tools(
@@ -80,7 +93,7 @@ impl ServerHandler for Server {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        Ok(ListToolsResult::with_all_items(self.tools.clone()))
+        Ok(ListToolsResult::with_all_items(self.offer.tools.clone()))
     }
 
     async fn call_tool(
@@ -88,6 +101,15 @@ impl ServerHandler for Server {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
+        if !tools::exists(&request.name) {
+            let nearest =
+                text::nearest(&request.name, self.offer.tools.iter().map(|tool| &*tool.name)).unwrap_or_default();
+            let name = text::one_line(&request.name, 40);
+            return Err(ErrorData::invalid_params(
+                format!("there is no tool `{name}`; did you mean `{nearest}`?"),
+                None,
+            ));
+        }
         let call = ToolCall {
             id: context.id.to_string(),
             name: request.name.into(),

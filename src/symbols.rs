@@ -3,6 +3,8 @@
 use std::cell::OnceCell;
 use std::fmt;
 use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use addr2line::gimli;
 use anyhow::Result;
@@ -61,8 +63,14 @@ pub(crate) struct Segment {
     in_file: Range<usize>,
 }
 
-/// A range of code, its file as the compiler named it, and its line.
-type LineRow = (Range<u64>, std::rc::Rc<str>, u32);
+/// A range of code, its file, and its line.
+type LineRow = (Range<u64>, Rc<SourceFile>, u32);
+
+struct SourceFile {
+    shown: String,
+    /// Where to read it.
+    path: String,
+}
 
 pub(crate) struct Executable {
     pub(crate) bytes: Vec<u8>,
@@ -71,6 +79,8 @@ pub(crate) struct Executable {
     code: Vec<Range<u32>>,
     /// By address.
     symbols: Vec<Symbol>,
+    /// The user's project, for a kernel that our own build did not make.
+    project: Option<PathBuf>,
     lines: OnceCell<Vec<LineRow>>,
 }
 
@@ -110,7 +120,7 @@ impl Executable {
         let mut symbols: Vec<Symbol> = named
             .filter_map(|symbol| {
                 Some(Symbol {
-                    name: symbol.name().ok()?.into(),
+                    name: demangled(symbol.name().ok()?),
                     address: symbol.address() as u32,
                     size: symbol.size() as u32,
                 })
@@ -118,7 +128,16 @@ impl Executable {
             .collect();
         symbols.sort_by_key(|symbol| (symbol.address, symbol.size));
         let entry = elf.entry() as u32;
-        Ok(Self { bytes, segments, entry, code, symbols, lines: OnceCell::new() })
+        Ok(Self { bytes, segments, entry, code, symbols, project: None, lines: OnceCell::new() })
+    }
+
+    /// Source files then keep their folders, from `root`.
+    pub(crate) fn in_project(self, root: &Path) -> Self {
+        Self { project: Some(root.into()), ..self }
+    }
+
+    pub(crate) fn entry(&self) -> u32 {
+        self.entry
     }
 
     /// Where a boot loader jumps, which for a higher-half kernel is not the address in the header.
@@ -136,8 +155,20 @@ impl Executable {
         self.bytes.get(segment.in_file.clone()).unwrap_or_default()
     }
 
+    /// Until it has turned paging on, a higher-half kernel runs where it was loaded and not where it was linked.
+    fn linked_address(&self, address: u32) -> u32 {
+        let moved = |segment: &Segment| {
+            let offset =
+                address.checked_sub(segment.physical).filter(|&offset| (offset as usize) < segment.in_file.len());
+            Some(segment.addresses.start.wrapping_add(offset?))
+        };
+        let is_linked = self.segments.iter().any(|segment| segment.addresses.contains(&address));
+        self.segments.iter().filter(|_| !is_linked).find_map(moved).unwrap_or(address)
+    }
+
     /// What the file puts at `address`, up to the end of its segment.
     pub(crate) fn bytes_at(&self, address: u32) -> &[u8] {
+        let address = self.linked_address(address);
         let segment = self.segments.iter().find(|segment| segment.addresses.contains(&address));
         segment
             .and_then(|segment| self.contents(segment).get((address - segment.addresses.start) as usize..))
@@ -146,6 +177,7 @@ impl Executable {
 
     /// Without section headers, all that is loaded counts as code.
     pub(crate) fn is_code(&self, address: u32) -> bool {
+        let address = self.linked_address(address);
         self.code.iter().any(|range| range.contains(&address))
             || (self.code.is_empty() && self.extent().contains(&address))
     }
@@ -170,16 +202,17 @@ impl Executable {
             .filter(|symbol| symbol.size == 0 && self.is_code(address) && self.is_code(symbol.address)))
     }
 
-    /// `read` gives the text of a source file, by the path in the debug information.
+    /// `read` gives the text of a source file, by its path.
     pub(crate) fn locate(&self, address: u32, read: &dyn Fn(&str) -> Option<String>) -> Location {
-        let lines = self.lines.get_or_init(|| line_table(&self.bytes).unwrap_or_default());
-        let row = lines.iter().find(|(range, ..)| range.contains(&address.into()));
-        let source = row.and_then(|(_, path, line)| {
-            Some(crate::text::one_line(read(path)?.lines().nth(line.checked_sub(1)? as usize)?, 160))
+        let lines = self.lines.get_or_init(|| line_table(&self.bytes, self.project.as_deref()).unwrap_or_default());
+        let linked = self.linked_address(address);
+        let row = lines.iter().find(|(range, ..)| range.contains(&linked.into()));
+        let source = row.and_then(|(_, file, line)| {
+            Some(crate::text::one_line(read(&file.path)?.lines().nth(line.checked_sub(1)? as usize)?, 160))
         });
         Location {
-            function: self.symbol_at(address).filter(|_| self.is_code(address)).map(|symbol| symbol.name.clone()),
-            file: row.map(|(_, path, _)| short_name(path).to_owned()),
+            function: self.symbol_at(linked).filter(|_| self.is_code(address)).map(|symbol| symbol.name.clone()),
+            file: row.map(|(_, file, _)| file.shown.clone()),
             line: row.map(|&(.., line)| line),
             source,
             address: format!("{address:#010x}"),
@@ -193,23 +226,64 @@ pub(crate) fn short_name(path: &str) -> &str {
     if relative.starts_with(RUNTIME_FOLDER) { relative } else { path.rsplit('/').next().unwrap_or(path) }
 }
 
-fn line_table(bytes: &[u8]) -> Option<Vec<LineRow>> {
+/// Without hashes and parameter lists, as people write the name.
+fn demangled(name: &str) -> String {
+    let cpp = || {
+        let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
+        cpp_demangle::Symbol::new(name).ok()?.demangle_with_options(&options).ok()
+    };
+    match rustc_demangle::try_demangle(name) {
+        Ok(rust) => format!("{rust:#}"),
+        Err(_) => name.starts_with("_Z").then(cpp).flatten().unwrap_or_else(|| name.into()),
+    }
+}
+
+impl SourceFile {
+    /// A project may have been built in another place, such as a container. A file that is not in it is shown from
+    /// the folder in which the compiler ran.
+    fn new(path: &str, project: Option<&Path>, build_folders: &[PathBuf]) -> Self {
+        let Some(root) = project else { return Self { shown: short_name(path).into(), path: path.into() } };
+        let mut plain = PathBuf::new();
+        for part in Path::new(path).components() {
+            if part != std::path::Component::ParentDir || !plain.pop() {
+                plain.push(part);
+            }
+        }
+        let moved = || {
+            let tails = (1..plain.iter().count()).map(|skipped| plain.iter().skip(skipped).collect::<PathBuf>());
+            tails.filter(|_| !plain.exists()).find(|tail| root.join(tail).is_file())
+        };
+        let inside = plain.strip_prefix(root).ok().map(Path::to_owned).or_else(moved);
+        let from_build = || {
+            build_folders
+                .iter()
+                .filter_map(|folder| plain.strip_prefix(folder).ok())
+                .max_by_key(|rest| rest.iter().count())
+        };
+        let shown = inside.as_deref().or_else(from_build).unwrap_or(&plain);
+        let path = root.join(inside.as_ref().unwrap_or(&plain));
+        Self { shown: shown.strip_prefix(".").unwrap_or(shown).display().to_string(), path: path.display().to_string() }
+    }
+}
+
+fn line_table(bytes: &[u8], project: Option<&Path>) -> Option<Vec<LineRow>> {
     let elf = ElfFile32::<LittleEndian>::parse(bytes).ok()?;
     let section = |id: gimli::SectionId| {
         let data = elf.section_by_name(id.name()).and_then(|section| section.data().ok()).unwrap_or_default();
         Ok::<_, gimli::Error>(gimli::EndianSlice::new(data, gimli::LittleEndian))
     };
-    let context = addr2line::Context::from_dwarf(gimli::Dwarf::load(section).ok()?).ok()?;
-    let mut rows: Vec<LineRow> = Vec::new();
+    let dwarf = gimli::Dwarf::load(section).ok()?;
+    let (mut units, mut build_folders) = (dwarf.units(), Vec::new());
+    while let Some(header) = units.next().ok().flatten().filter(|_| project.is_some()) {
+        let folder = dwarf.unit(header).ok().and_then(|unit| unit.comp_dir);
+        build_folders.extend(folder.map(|folder| PathBuf::from(&*folder.to_string_lossy())));
+    }
+    let context = addr2line::Context::from_dwarf(dwarf).ok()?;
+    let (mut rows, mut files) = (Vec::new(), std::collections::HashMap::new());
     for (start, length, location) in context.find_location_range(1, u32::MAX.into()).ok()? {
-        if let (Some(file), Some(line)) = (location.file, location.line) {
-            let file = rows
-                .last()
-                .map(|(_, last, _)| last)
-                .filter(|last| ***last == *file)
-                .cloned()
-                .unwrap_or_else(|| file.into());
-            rows.push((start..start + length, file, line));
+        if let (Some(path), Some(line)) = (location.file, location.line) {
+            let file = files.entry(path).or_insert_with(|| Rc::new(SourceFile::new(path, project, &build_folders)));
+            rows.push((start..start + length, Rc::clone(file), line));
         }
     }
     Some(rows)
@@ -283,6 +357,12 @@ mod tests {
         ] {
             assert!(multiboot_header(&file).unwrap_err().contains(problem), "{problem}");
         }
+    }
+
+    #[test]
+    fn cpp_and_rust_names_read_as_they_were_written() {
+        let names = ["_ZN6Screen3putEc", "_ZL4tickv", "_ZN2os3vga5print17h0123456789abcdefE", "_RNvC2os5kmain", "i"];
+        assert_eq!(names.map(demangled), ["Screen::put", "tick", "os::vga::print", "os::kmain", "i"]);
     }
 
     proptest! {

@@ -1,6 +1,6 @@
 //! Shares out the context. The server's last count is the truth; only what came since is estimated.
 
-use super::history::text_of;
+use crate::author::prompts::text_of;
 use crate::config::Config;
 use crate::llm::{self, Message, Reply, ToolSchema, Usage};
 

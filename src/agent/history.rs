@@ -81,17 +81,3 @@ impl History {
         starts.map(|at| &self.messages[at..])
     }
 }
-
-pub(super) fn mentions(messages: &[Message], wanted: &str) -> bool {
-    messages.iter().any(|message| text_of(message).contains(wanted.trim()))
-}
-
-pub(super) fn text_of(message: &Message) -> &str {
-    match message {
-        Message::System { text }
-        | Message::User { text }
-        | Message::Picture { text, .. }
-        | Message::Assistant { text, .. }
-        | Message::Tool { text, .. } => text,
-    }
-}

@@ -1,249 +1,241 @@
-//! The loop: ask the model, run its calls, tell it what happened, until the goal is proved.
+//! The loop: freeze a check, ask the author, carry out its reply, tell it what happened, until the goal is met.
 
-mod ask;
 mod budget;
-mod calling;
-mod claim;
-mod code_block;
 mod compact;
+mod conversation;
 mod edits;
-mod guided;
 mod history;
-pub(crate) mod prompts;
 mod stall;
 mod state;
 
-use anyhow::Result;
+use std::time::Instant;
 
+use anyhow::{Error, Result};
+
+use crate::author::{self, Acted, Author, Turn, prompts};
 use crate::cancel;
-use crate::check::Step;
-use crate::config::{Config, ToolSet};
-use crate::error::refuse;
-use crate::event::{Event, Events};
+use crate::event::Event;
 use crate::journal::Journal;
 use crate::lab::Observation;
-use crate::llm::{Client, Message, ToolSchema};
-use crate::tools::{Task, ToolResult, Toolbox, Verdict};
-use crate::workspace::Workspace;
-use budget::Budget;
+use crate::llm::{self, Client, Message, Rejected, Request, Usage};
+use crate::proof::{Spec, Whose};
+use crate::tools::{Desk, Finished};
+use crate::workbench::Workbench;
+use conversation::Conversation;
 use stall::{Stall, Stalls};
-use state::{Change, Turn};
+use state::Change;
 
-pub(crate) use state::{Goal, State, Tally};
+pub(crate) use state::{CheckFile, Goal, State, Tally};
 
 pub(crate) enum Ending {
-    Proved(Verdict),
+    Met(Finished),
     /// With the reason.
     GaveUp(String),
 }
 
 pub(crate) struct Agent {
-    workspace: Workspace,
-    config: Config,
-    events: Events,
-    journal: Journal,
-    client: Client,
-    toolbox: Toolbox,
-    /// Lean, classic or guided.
-    mode: ToolSet,
-    /// Empty in guided mode.
-    tools: Vec<ToolSchema>,
-    state: State,
-    budget: Budget,
+    author: Box<dyn Author>,
+    desk: Desk,
+    talk: Conversation,
     stalls: Stalls,
     /// The answer to a granted `finish`. It is stored only when another goal follows, so `resume` proves afresh.
     closing: Option<Change>,
 }
 
 impl Agent {
-    pub(crate) fn new(
-        workspace: &Workspace,
-        config: &Config,
-        events: &Events,
-        journal: &Journal,
-        client: Client,
-        state: State,
-    ) -> Result<Self> {
-        let mode = match config.tools {
-            ToolSet::Auto if client.info().supports_tools == Some(false) => ToolSet::Guided,
-            ToolSet::Auto if state.mode == Some(ToolSet::Guided) => ToolSet::Guided,
-            ToolSet::Auto => ToolSet::Lean,
-            chosen => chosen,
-        };
-        if mode != ToolSet::Guided && client.info().supports_tools == Some(false) {
-            events.warn("The server says that this model's chat template has no tools. Try --tools guided.")?;
-        }
-        let toolbox = Toolbox::new(workspace, config, events, Some(&client))?;
-        let mut agent = Self {
-            workspace: workspace.clone(),
-            config: config.clone(),
-            events: events.clone(),
-            journal: journal.clone(),
-            budget: Budget::new(config, client.info().context_tokens),
-            client,
-            toolbox,
-            mode,
-            tools: Vec::new(),
-            state,
-            stalls: Stalls::default(),
-            closing: None,
-        };
-        agent.set_mode(mode)?;
-        Ok(agent)
+    pub(crate) fn new(bench: Workbench, journal: &Journal, client: Client, state: State) -> Result<Self> {
+        let author = author::choose(&bench.config, client.info(), state.mode, &bench.events)?;
+        let mut desk = Desk::new(bench, Some(&client))?;
+        let mut talk = Conversation::new(&desk.bench, journal, client, state);
+        talk.offer(author.tools(&desk), &mut desk);
+        Ok(Self { author, desk, talk, stalls: Stalls::default(), closing: None })
     }
 
     /// Takes a new goal, in the same conversation as any before it.
     pub(crate) fn take(&mut self, goal: Goal) -> Result<()> {
         match self.closing.take() {
-            Some(answer) => self.commit(answer)?,
-            None => self.abandon_turn("The user interrupted this call.")?,
+            Some(answer) => self.talk.commit(answer)?,
+            None => self.talk.abandon_turn("The user interrupted this call.")?,
         }
-        self.commit(Change::Goal(goal))?;
+        self.talk.commit(Change::Goal(goal))?;
         self.begin(false)
     }
 
-    /// Goes on with the goal of the state that it was given, perhaps with more checks or other flags.
+    /// Goes on with the goal of the state that it was given, perhaps with other checks or flags.
     pub(crate) fn resume(&mut self, goal: Goal) -> Result<()> {
-        self.commit(Change::Resumed(goal))?;
+        self.talk.commit(Change::Resumed(goal))?;
         self.begin(true)?;
-        self.recover_turn()
+        edits::recover_turn(&mut self.talk, &mut self.desk, &*self.author)
     }
 
     pub(crate) fn work(&mut self) -> Result<Ending> {
-        let limit = self.state.tally.iterations.saturating_add(self.config.max_iterations);
+        let replies = self.desk.bench.config.max_iterations;
+        let limit = self.tally().iterations.saturating_add(replies);
         loop {
             cancel::check()?;
-            let Some(turn) = self.state.unanswered.clone() else {
-                if self.state.tally.iterations >= limit {
-                    return Ok(self.out_of_iterations());
+            let Some(turn) = self.talk.state.unanswered.clone() else {
+                if self.tally().iterations >= limit {
+                    return self.give_up(format!("The limit of replies was reached (--max-iterations {replies})."));
                 }
-                self.next_turn()?;
+                if self.desk.bench.spec.wants_check() {
+                    self.freeze_check()?;
+                }
+                self.ask_author()?;
                 continue;
             };
-            let results = self.run_calls(&turn)?;
-            if let Some(verdict) = self.toolbox.verdict().cloned() {
-                self.closing = Some(self.answer(&turn, results, None));
-                return Ok(Ending::Proved(verdict));
+            let (acted, stall) = self.carry_out(&turn)?;
+            if let Some(finished) = self.desk.reply.finished.take() {
+                self.closing = Some(answer(&turn, acted, None));
+                return Ok(Ending::Met(finished));
             }
-            let stall = self.stalls.note(&turn, &results, &self.state.sources, self.toolbox.last_observation());
-            self.commit(self.answer(&turn, results, stall))?;
-            match stall {
-                Some(stall) if stall.hopeless => return Ok(self.stalled(stall)),
-                Some(stall) => self.events.warn(format!("The model is stalling: {}.", stall.kind))?,
-                None => {}
+            let dead_end =
+                acted.dead_end.clone().or(stall.and_then(|stall| stall.ending(self.desk.last_good_checkpoint())));
+            self.talk.commit(answer(&turn, acted, stall))?;
+            match (dead_end, stall) {
+                (Some(reason), _) => return self.give_up(reason),
+                (None, Some(stall)) => {
+                    self.desk.bench.events.warn(format!("The model is stalling: {}.", stall.kind))?
+                }
+                (None, None) => {}
             }
         }
     }
 
     /// Ends the guest.
     pub(crate) fn stop(&mut self) -> Result<()> {
-        self.toolbox.stop()
+        self.desk.bench.stop()
     }
 
     pub(crate) fn tally(&self) -> Tally {
-        self.state.tally
+        self.talk.state.tally
+    }
+
+    pub(crate) fn bench(&self) -> &Workbench {
+        &self.desk.bench
     }
 
     pub(crate) fn last_observation(&self) -> Option<&Observation> {
-        self.toolbox.last_observation().or(self.state.observation.as_deref())
+        self.desk.bench.last_observation().or(self.talk.state.observation.as_deref())
     }
 
     fn begin(&mut self, resumed: bool) -> Result<()> {
-        let Goal { text: goal, checks, .. } = self.state.goal.clone();
-        let run = self.journal.run().to_owned();
+        let State { goal, ledger, .. } = &self.talk.state;
+        let spec = Spec::new(&goal.text, &goal.checks, Whose::Model, ledger.clone(), &self.desk.bench.config);
         self.stalls = Stalls::default();
-        self.events.emit(Event::Started {
-            run: run.clone(),
-            goal: goal.clone(),
-            checks: checks.clone(),
-            model: self.client.info().model.clone(),
-            machine: self.toolbox.machine_name(),
-            tools: self.mode.to_string(),
-            sandbox: self.config.sandbox.to_string(),
-            resumed,
+        self.desk.begin(spec, self.talk.model(), self.author.mode(), resumed)
+    }
+
+    /// Asks for the check or its replacement. A server that refuses that request leaves the run without one.
+    fn freeze_check(&mut self) -> Result<()> {
+        let (bench, talk) = (&mut self.desk.bench, &self.talk);
+        let (before, started, mut usage) = (bench.spec.check().to_vec(), Instant::now(), Usage::default());
+        let written = author::check::write(bench, &talk.state.earlier_goals, |request| {
+            let (reply, cost) = talk.complete(request)?;
+            usage = state::sum(usage, cost);
+            Ok(reply)
+        });
+        let problem = match written {
+            Err(error) if llm::is_refusal(&error) => format!("{error:#}"),
+            written => written?.unwrap_or_default(),
+        };
+        bench.spec.note_asked();
+        let steps = bench.spec.check().to_vec();
+        let (replaces, ms) = (!before.is_empty() && steps != before, started.elapsed().as_millis() as u64);
+        if steps != before {
+            self.stalls = Stalls::default();
+        }
+        self.talk.state.tally.spend(usage);
+        self.talk.commit(Change::Ledger(bench.spec.ledger().clone()))?;
+        bench.events.emit(Event::Check {
+            by: Whose::Model,
+            goal: bench.spec.goal.clone(),
+            steps,
+            replaces,
+            problem,
+            usage,
+            ms,
         })?;
-        for why in checks.iter().filter_map(Step::why_hopeless) {
-            self.events.warn(format!("One of your checks can never pass: {why}."))?;
-        }
-        self.toolbox.begin(Task { run, goal, checks })
+        bench.warm_up()
     }
 
-    fn set_mode(&mut self, mode: ToolSet) -> Result<()> {
-        if mode == ToolSet::Guided && self.config.freeze_sources {
-            refuse!(
-                "with frozen sources the model must call tools, and guided mode has none. \
-                 Use a model that calls tools, or drop --freeze-sources."
-            );
+    /// Makes one request. It leaves a turn to carry out, unless the request had to be mended.
+    fn ask_author(&mut self) -> Result<()> {
+        let (talk, desk, author) = (&mut self.talk, &mut self.desk, &*self.author);
+        compact::pose_goal(talk, desk, author)?;
+        edits::mention(talk, desk, author)?;
+        compact::if_full(talk, desk, author)?;
+        let (temperature, no_thinking) = (author.temperature(&talk.situation()), talk.state.overthought);
+        let reply = match talk.ask(Request { temperature, no_thinking, ..Request::default() }) {
+            Ok(reply) => reply,
+            Err(error) => return self.mend(error),
+        };
+        match author.read(reply, desk, &talk.situation()) {
+            Some(turn) => edits::accept(talk, desk, author, turn),
+            None => self.hand_over("The model does not call tools", Rejected::Tools.into()),
         }
-        self.mode = mode;
-        self.tools = if mode == ToolSet::Guided { Vec::new() } else { self.toolbox.schemas() };
-        self.budget.offer(&self.tools);
-        self.toolbox.limit_results(self.budget.result_characters());
-        Ok(())
     }
 
-    /// Makes one request. It leaves a turn to answer, unless the request had to be mended or asked for a claim.
-    fn next_turn(&mut self) -> Result<()> {
-        if self.state.mode != Some(self.mode) {
-            self.reopen(String::new(), true)?;
-        } else if !self.state.goal_is_posed {
-            self.commit(Change::Posed(self.goal_message()?))?;
+    fn mend(&mut self, error: Error) -> Result<()> {
+        match error.downcast_ref() {
+            Some(&Rejected::ContextOverflow { context_tokens }) => {
+                compact::shrink(&mut self.talk, &mut self.desk, &*self.author, context_tokens)
+            }
+            Some(Rejected::Tools) => self.hand_over("The server takes no tools", error),
+            Some(Rejected::Image) if self.talk.state.history.pictures() > 0 => {
+                self.talk.state.history.keep_pictures(0);
+                self.desk.teller.vision.stop_sending_pictures();
+                self.desk
+                    .bench
+                    .events
+                    .warn(format!("A request with a picture failed, so words are sent from now on: {error:#}"))
+            }
+            _ => Err(error),
         }
-        self.mention_edits()?;
-        self.compact_if_full()?;
-        if self.mode == ToolSet::Guided { self.ask_guided() } else { self.ask_for_calls() }
     }
 
-    fn run_calls(&mut self, turn: &Turn) -> Result<Vec<ToolResult>> {
-        if turn.calls.is_empty() {
-            return Ok(Vec::new());
+    fn hand_over(&mut self, why: &str, otherwise: Error) -> Result<()> {
+        self.author = author::successor(&*self.author, &self.desk.bench.config).ok_or(otherwise)??;
+        self.talk.offer(self.author.tools(&self.desk), &mut self.desk);
+        self.desk.bench.events.inform(format!("{why}, so the run goes on in {} mode.", self.author.mode()))
+    }
+
+    fn carry_out(&mut self, turn: &Turn) -> Result<(Acted, Option<Stall>)> {
+        if turn.is_void {
+            return Ok((Acted::default(), self.stalls.note_idle()));
         }
-        let results = self.toolbox.call_all(&turn.calls);
+        let observations = self.desk.bench.observations();
+        let acted = self.author.act(turn, &mut self.desk, &self.talk.situation());
         // Also after an error, so that whatever changes from here on is known to be the user's doing.
-        let noted = self.note_sources();
-        let results = results?;
-        noted.map(|()| results)
-    }
-
-    fn answer(&self, turn: &Turn, results: Vec<ToolResult>, stall: Option<Stall>) -> Change {
-        let picture = results.iter().rev().find_map(|result| result.picture.clone());
-        let picture = picture.map(|(path, png)| Message::Picture { text: format!("({path})"), path, png: Some(png) });
-        let restorable = self.toolbox.last_good_checkpoint().filter(|_| self.mode != ToolSet::Guided);
-        let mut notes = vec![turn.advice.clone(), stall.map(|stall| stall.advice(restorable)).unwrap_or_default()];
-        if self.state.mode == Some(ToolSet::Guided) {
-            notes.insert(0, self.guided_feedback(&results));
+        let noted = edits::note(&mut self.talk, &self.desk);
+        let (acted, bench) = (acted?, &self.desk.bench);
+        noted?;
+        if *bench.spec.ledger() != self.talk.state.ledger {
+            self.talk.commit(Change::Ledger(bench.spec.ledger().clone()))?;
         }
-        let failed = results.is_empty() || results.iter().any(|result| result.failed);
-        let results = results.into_iter().map(|result| result.text).collect();
-        Change::Answered { results, picture, note: prompts::paragraphs(notes), failed }
+        let seen = bench.last_observation().filter(|_| bench.observations() > observations);
+        let stall = self.stalls.note(turn, &acted.results, &self.talk.state.sources, seen);
+        Ok((acted, stall))
     }
 
-    fn abandon_turn(&mut self, why: &str) -> Result<()> {
-        let Some(turn) = &self.state.unanswered else { return Ok(()) };
-        let results = vec![why.to_owned(); turn.calls.len()];
-        self.commit(Change::Answered { results, picture: None, note: String::new(), failed: true })
+    fn give_up(&mut self, reason: String) -> Result<Ending> {
+        let kept = self.desk.bench.keep_best();
+        let Some(step) = self.desk.bench.events.optional("the best kernel", kept)?.flatten() else {
+            return Ok(Ending::GaveUp(reason));
+        };
+        edits::note_best_kept(&mut self.talk, &self.desk, &*self.author)?;
+        Ok(Ending::GaveUp(format!(
+            "{reason} The best kernel is in os/. It fails only a check that the model wrote, which may be wrong: \
+             {step}. Look at the screenshot, or resume with your own --expect or --check."
+        )))
     }
+}
 
-    /// The only way that the conversation changes: the journal first, so that it never knows less.
-    fn commit(&mut self, change: Change) -> Result<()> {
-        self.journal.store(&change)?;
-        self.state.apply(change);
-        Ok(())
-    }
-
-    fn out_of_iterations(&self) -> Ending {
-        Ending::GaveUp(format!("The limit of replies was reached (--max-iterations {}).", self.config.max_iterations))
-    }
-
-    fn stalled(&self, stall: Stall) -> Ending {
-        let way_back = self
-            .toolbox
-            .last_good_checkpoint()
-            .map(|number| format!(" `maraging-loop restore {number}` puts back the last sources that ran."));
-        Ending::GaveUp(format!(
-            "The model stalled: {}. Reword the goal or use a stronger model.{}",
-            stall.kind,
-            way_back.unwrap_or_default()
-        ))
-    }
+fn answer(turn: &Turn, acted: Acted, stall: Option<Stall>) -> Change {
+    let Acted { results, note, way_back, .. } = acted;
+    let picture = results.iter().rev().find_map(|result| result.picture.clone());
+    let picture = picture.map(|(path, png)| Message::Picture { text: format!("({path})"), path, png: Some(png) });
+    let note =
+        prompts::paragraphs([note, turn.advice.clone(), stall.map(|stall| stall.advice(way_back)).unwrap_or_default()]);
+    let failed = results.is_empty() || results.iter().any(|result| result.failed);
+    Change::Answered { results: results.into_iter().map(|result| result.text).collect(), picture, note, failed }
 }

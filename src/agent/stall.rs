@@ -3,7 +3,8 @@
 use std::collections::VecDeque;
 use std::fmt;
 
-use super::state::{Fingerprints, Turn};
+use super::state::Fingerprints;
+use crate::author::Turn;
 use crate::lab::Observation;
 use crate::text;
 use crate::tools::ToolResult;
@@ -45,10 +46,18 @@ impl Stall {
         let way_back = checkpoint.map(|number| format!(" Checkpoint {number} ran; `restore` puts it back."));
         format!("You are stuck: {}. Try another way, or the run ends.{}", self.kind, way_back.unwrap_or_default())
     }
+
+    /// Why the run ends, if it does.
+    pub(super) fn ending(self, checkpoint: Option<u32>) -> Option<String> {
+        let way_back =
+            checkpoint.map(|number| format!(" `maraging-loop restore {number}` puts back the last sources that ran."));
+        let (kind, way_back) = (self.kind, way_back.unwrap_or_default());
+        self.hopeless.then(|| format!("The model stalled: {kind}. Reword the goal or use a stronger model.{way_back}"))
+    }
 }
 
 struct Seen {
-    /// The calls, their results and the sources after them.
+    /// The calls, what they showed and the sources after them.
     all: String,
     sources: String,
     error: Option<String>,
@@ -66,6 +75,12 @@ pub(super) struct Stalls {
 }
 
 impl Stalls {
+    pub(super) fn note_idle(&mut self) -> Option<Stall> {
+        self.idle += 1;
+        judge([(Kind::NoAction, self.idle - 1, REPEATS)])
+    }
+
+    /// `observation` is the last that the turn made.
     pub(super) fn note(
         &mut self,
         turn: &Turn,
@@ -73,20 +88,12 @@ impl Stalls {
         sources: &Fingerprints,
         observation: Option<&Observation>,
     ) -> Option<Stall> {
-        if turn.calls.is_empty() {
-            self.idle += 1;
-            return judge([(Kind::NoAction, self.idle - 1, REPEATS)]);
-        }
         self.idle = 0;
-        let mut seen = Seen::new(turn, results, sources);
+        let seen = Seen::new(turn, results, sources, observation);
         self.repeats = if self.recent.iter().any(|old| old.all == seen.all) { self.repeats + 1 } else { 0 };
         let changed = self.recent.back().is_some_and(|last| last.sources != seen.sources);
         if changed {
             self.returns = if self.recent.iter().any(|old| old.sources == seen.sources) { self.returns + 1 } else { 0 };
-            // A write is no failure when the kernel then crashes, but the crash is this turn's error.
-            let crash = observation.filter(|observation| !observation.is_sound());
-            seen.error =
-                seen.error.or(crash.map(|crash| kind_of_error(&format!("{} {}", crash.headline(), crash.diagnosis))));
         }
         let errors = self.recent.iter().filter(|old| seen.error.is_some() && old.error == seen.error).count() + 1;
         if self.recent.len() == WINDOW {
@@ -108,38 +115,32 @@ fn judge<const N: usize>(counts: [(Kind, usize, (usize, usize)); N]) -> Option<S
 }
 
 impl Seen {
-    fn new(turn: &Turn, results: &[ToolResult], sources: &Fingerprints) -> Self {
+    fn new(turn: &Turn, results: &[ToolResult], sources: &Fingerprints, observation: Option<&Observation>) -> Self {
         let sources = text::fingerprint(sources.iter().flat_map(|(name, fingerprint)| [name, fingerprint]));
         let calls = turn.calls.iter().map(|call| {
             let mut arguments = call.arguments.as_object().cloned().unwrap_or_default();
             arguments.remove("why");
             format!("{} {}", call.name, serde_json::Value::Object(arguments))
         });
-        let told = results.iter().flat_map(|result| {
-            let picture = result.picture.as_ref().map(|(_, png)| text::fingerprint([png]));
-            [without_serial_numbers(&result.text), picture.unwrap_or_default()]
+        let shown = observation.map(|seen| {
+            let facts = format!(
+                "{:?}",
+                (seen.outcome, &seen.screen, &seen.serial, &seen.debug_output, &seen.packets, &seen.checks)
+            );
+            text::fingerprint([facts.as_bytes(), seen.png.as_deref().unwrap_or_default()])
         });
-        let error = results.iter().rfind(|result| result.failed).map(|result| kind_of_error(&result.text));
-        Self { all: text::fingerprint(calls.chain(told).chain([sources.clone()])), sources, error }
+        let refusal = results.iter().rev().find_map(|result| result.refusal.clone());
+        let errors: Vec<_> = refusal.into_iter().chain(observation.filter(|seen| !seen.passed()).map(fault)).collect();
+        let error = (!errors.is_empty()).then(|| text::fingerprint(errors));
+        Self { all: text::fingerprint(calls.chain(shown).chain([sources.clone()])), sources, error }
     }
 }
 
-/// An error is the same when only its line or its address has moved.
-fn kind_of_error(message: &str) -> String {
-    let words = message.split(|c: char| !c.is_alphanumeric() && c != '_');
-    text::fingerprint(
-        words.filter(|word| !word.starts_with(|c: char| c.is_ascii_digit()) && !word.starts_with("vm_snapshot_")),
-    )
-}
-
-/// Leaves out what differs each time: screenshots' names and checkpoints' numbers.
-fn without_serial_numbers(result: &str) -> String {
-    let mut previous = "";
-    let words = result.split_whitespace().filter(|word| {
-        let follows_checkpoint = std::mem::replace(&mut previous, word).to_lowercase().ends_with("checkpoint");
-        !follows_checkpoint && !word.contains("vm_snapshot_")
-    });
-    words.collect::<Vec<_>>().join(" ")
+/// A fault is the same when only its line or its address has moved.
+fn fault(seen: &Observation) -> String {
+    let errors: Vec<_> = seen.diagnostics.iter().filter(|found| found.is_error()).map(|error| &error.message).collect();
+    let function = seen.location.as_ref().map(|location| &location.function);
+    format!("{:?}", (seen.outcome, &seen.exception, function, errors, seen.checks.iter().find(|check| !check.passed)))
 }
 
 #[cfg(test)]
@@ -147,40 +148,50 @@ mod tests {
     use super::*;
     use crate::llm::ToolCall;
 
-    /// Each turn is its call's argument, its result (an error if it starts with `!`) and the kernel after it.
-    fn first_hopeless(turn: impl Fn(usize) -> (String, String, String)) -> Option<(usize, Kind)> {
+    use serde_json::{Value, json};
+
+    /// Each turn is its call's argument, what it observed and the kernel after it.
+    fn first_hopeless(turn: impl Fn(usize) -> (String, Value, String)) -> Option<(usize, Kind)> {
         let mut stalls = Stalls::default();
         (1..=200).find_map(|number| {
-            let (argument, text, kernel) = turn(number);
-            let arguments = serde_json::json!({ "text": argument, "why": number });
+            let (argument, seen, kernel) = turn(number);
+            let arguments = json!({ "text": argument, "why": number });
             let call = ToolCall { id: number.to_string(), name: "tool".into(), arguments, problem: None };
-            let result = ToolResult { failed: text.starts_with('!'), text, picture: None };
-            let turn = Turn { calls: vec![call], ..Turn::default() };
-            let stall = stalls.note(&turn, &[result], &[("kernel.c".into(), kernel)].into(), None);
+            let (turn, seen) = (Turn { calls: vec![call], ..Turn::default() }, serde_json::from_value(seen).ok());
+            let stall = stalls.note(&turn, &[], &[("kernel.c".into(), kernel)].into(), seen.as_ref());
             stall.filter(|stall| stall.hopeless).map(|stall| (number, stall.kind))
         })
     }
 
     #[test]
     fn a_cycle_of_calls_is_a_stall_whatever_the_screenshots_are_called() {
-        let turn = |n| (format!("{}", n % 3), format!("ok screenshots/vm_snapshot_{n}.png"), String::new());
+        let turn =
+            |n| (format!("{}", n % 3), json!({"outcome": "idle", "screenshot": format!("{n}.png")}), String::new());
         assert_eq!(first_hopeless(turn), Some((10, Kind::SameCalls)));
     }
 
     #[test]
     fn one_error_on_moving_lines_is_a_stall_even_between_other_calls() {
-        let result = |n| if n % 2 == 0 { format!("!kernel.c:{n}: x undeclared") } else { "read".into() };
-        assert_eq!(first_hopeless(|n| (format!("{n}"), result(n), format!("{n}"))), Some((24, Kind::SameError)));
+        let error = |n| json!({"severity": "error", "file": "kernel.c", "line": n, "message": "x undeclared"});
+        let seen = |n| if n % 2 == 0 { json!({"diagnostics": [error(n)]}) } else { Value::Null };
+        assert_eq!(first_hopeless(|n| (format!("{n}"), seen(n), format!("{n}"))), Some((24, Kind::SameError)));
     }
 
     #[test]
     fn sources_going_back_and_forth_are_a_stall() {
-        let turn = |n| (format!("{n}"), "ok".into(), format!("{}", n % 2));
+        let turn = |n| (format!("{n}"), Value::Null, format!("{}", n % 2));
         assert_eq!(first_hopeless(turn), Some((9, Kind::BackAndForth)));
     }
 
     #[test]
     fn one_key_pressed_again_and_again_in_a_game_is_none() {
-        assert_eq!(first_hopeless(|n| ("<Up>".into(), format!("score {n}"), String::new())), None);
+        assert_eq!(
+            first_hopeless(|n| (
+                "<Up>".into(),
+                json!({"outcome": "idle", "screen": {"text": format!("score {n}")}}),
+                String::new()
+            )),
+            None
+        );
     }
 }

@@ -5,9 +5,8 @@ use std::collections::{BTreeMap, VecDeque};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::claim::Claim;
 use super::history::History;
-use super::prompts;
+use crate::author::{Turn, prompts};
 use crate::check::Step;
 use crate::config::ToolSet;
 use crate::error::refuse;
@@ -15,10 +14,12 @@ use crate::event::Event;
 use crate::journal::{self, Entry};
 use crate::lab::Observation;
 use crate::llm::{Message, ToolCall, Usage};
+use crate::proof::Ledger;
 use crate::text;
 use crate::workspace::Workspace;
 
 const MAX_TRIED: usize = 24;
+const MAX_EARLIER_GOALS: usize = 4;
 
 /// Each source's name and the fingerprint of its text.
 pub(super) type Fingerprints = BTreeMap<String, String>;
@@ -29,19 +30,18 @@ pub(super) type Changed = BTreeMap<String, Option<String>>;
 pub(crate) struct Goal {
     pub(crate) text: String,
     pub(crate) checks: Vec<Step>,
+    /// Where the first of the checks came from.
+    #[serde(default)]
+    pub(crate) check_file: Option<CheckFile>,
     /// The settings that were given by flag.
     pub(crate) flags: toml::Table,
 }
 
-/// A reply, as it goes into the history.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(super) struct Turn {
-    pub(super) text: String,
-    pub(super) reasoning: String,
-    /// In guided mode these are made from the reply's code, and the model never sees them.
-    pub(super) calls: Vec<ToolCall>,
-    /// What was wrong with the reply itself, for the model.
-    pub(super) advice: String,
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct CheckFile {
+    /// From the workspace's root, if it lies there.
+    pub(crate) path: String,
+    pub(crate) steps: usize,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -54,15 +54,17 @@ pub(super) enum Change {
         mode: ToolSet,
         messages: Vec<Message>,
         summary: String,
-        keep_claim: bool,
     },
-    /// A later goal is put to the model.
+    /// A later goal or another check is put to the model.
     Posed(String),
     Told(String),
-    /// Guided mode: what the screen must show, and the request for the code.
+    /// The frozen check and the evidence that stands.
+    Ledger(Ledger),
+    /// Only in older journals: guided mode's claim, and the request for the code.
     Claimed {
-        #[serde(flatten)]
-        claim: Claim,
+        #[serde(default)]
+        keys: String,
+        texts: Vec<String>,
         request: String,
     },
     Replied(Turn),
@@ -87,9 +89,7 @@ pub(crate) struct Tally {
 
 impl Tally {
     pub(super) fn spend(&mut self, usage: Usage) {
-        self.usage.prompt_tokens = self.usage.prompt_tokens.saturating_add(usage.prompt_tokens);
-        self.usage.cached_tokens = self.usage.cached_tokens.saturating_add(usage.cached_tokens);
-        self.usage.completion_tokens = self.usage.completion_tokens.saturating_add(usage.completion_tokens);
+        self.usage = sum(self.usage, usage);
     }
 
     pub(super) fn count_reply(&mut self, usage: Usage) {
@@ -98,9 +98,19 @@ impl Tally {
     }
 }
 
+pub(super) fn sum(one: Usage, other: Usage) -> Usage {
+    Usage {
+        prompt_tokens: one.prompt_tokens.saturating_add(other.prompt_tokens),
+        cached_tokens: one.cached_tokens.saturating_add(other.cached_tokens),
+        completion_tokens: one.completion_tokens.saturating_add(other.completion_tokens),
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct State {
     pub(crate) goal: Goal,
+    pub(super) earlier_goals: Vec<String>,
+    pub(super) ledger: Ledger,
     pub(super) goal_is_posed: bool,
     pub(super) tally: Tally,
     /// The mode that the history is written in.
@@ -110,9 +120,8 @@ pub(crate) struct State {
     pub(super) unanswered: Option<Turn>,
     /// The model has shown that it can call tools.
     pub(super) has_called: bool,
-    /// Guided mode: what the screen must show, and whether the history holds it.
-    pub(super) claim: Claim,
-    pub(super) has_claimed: bool,
+    /// The last reply was empty or all reasoning.
+    pub(super) overthought: bool,
     /// The model's own summary at the last compaction.
     pub(super) summary: String,
     /// One line for each of the last calls.
@@ -120,7 +129,8 @@ pub(crate) struct State {
     /// Turns in a row that failed.
     pub(super) failures: u32,
     /// What the last turn was told.
-    pub(super) last_answer: String,
+    pub(super) last_results: String,
+    pub(super) last_note: String,
     /// The sources as the model knows them.
     pub(super) sources: Fingerprints,
     /// Calls began after `sources` was recorded, and may have written.
@@ -139,9 +149,11 @@ impl State {
                 state.tally.earlier_seconds += at.duration_since(last).as_secs_f64().max(0.0);
             }
             match entry {
+                Entry::State(Change::Replied(turn)) => state.apply(Change::Replied(upgraded(turn, state.mode))),
                 Entry::State(change) => state.apply(change),
                 Entry::Event(event) => match *event {
                     Event::Replied { usage, .. } => state.tally.count_reply(usage),
+                    Event::Check { usage, .. } => state.tally.spend(usage),
                     Event::Observed { observation } => state.observation = Some(observation),
                     Event::Finished(_) => last_time = None,
                     _ => {}
@@ -159,36 +171,48 @@ impl State {
         match change {
             Change::Goal(goal) => {
                 if !self.goal.text.is_empty() {
-                    self.add_tried(format!(
-                        "(all that was for an earlier goal: {})",
-                        text::one_line(&self.goal.text, 200)
-                    ));
+                    let earlier = text::one_line(&self.goal.text, 200);
+                    self.add_tried(format!("(all that was for an earlier goal: {earlier})"));
+                    self.earlier_goals.push(earlier);
+                    self.earlier_goals.drain(..self.earlier_goals.len().saturating_sub(MAX_EARLIER_GOALS));
                 }
                 (self.goal, self.goal_is_posed, self.tally) = (goal, false, Tally::default());
-                (self.claim, self.has_claimed) = (Claim::default(), false);
-                (self.failures, self.last_answer) = (0, String::new());
+                self.ledger = Ledger::default();
+                self.forget_failures();
             }
-            Change::Resumed(goal) => self.goal = goal,
-            Change::Opened { mode, messages, summary, keep_claim } => {
+            Change::Resumed(goal) => {
+                // The user's new word outranks what the model claimed.
+                if goal.checks != self.goal.checks {
+                    (self.goal_is_posed, self.ledger.failed_claims) = (false, Vec::new());
+                }
+                self.goal = goal;
+            }
+            Change::Opened { mode, messages, summary } => {
                 if self.mode != Some(mode) {
-                    (self.failures, self.last_answer) = (0, String::new());
+                    self.forget_failures();
                 }
                 (self.mode, self.history, self.summary) = (Some(mode), History::new(messages), summary);
                 self.goal_is_posed = true;
-                self.has_claimed &= keep_claim && mode == ToolSet::Guided;
+            }
+            Change::Ledger(ledger) => {
+                if ledger.check != self.ledger.check {
+                    (self.goal_is_posed, self.last_results) = (false, String::new());
+                }
+                self.ledger = ledger;
             }
             Change::Posed(text) => {
                 self.history.ask(&text);
                 self.goal_is_posed = true;
             }
             Change::Told(text) => self.history.tell(&text),
-            Change::Claimed { claim, request } => {
-                self.history.push_turn(claim.as_reply(), String::new(), Vec::new(), Vec::new());
+            Change::Claimed { keys, texts, request } => {
                 self.history.tell(&request);
-                (self.claim, self.has_claimed) = (claim, true);
+                let keys = (!keys.is_empty() && !texts.is_empty()).then_some(Step::Keys(keys));
+                let check: Vec<_> = keys.into_iter().chain(texts.into_iter().map(Step::ExpectText)).collect();
+                self.ledger = Ledger { asked: u32::from(!check.is_empty()), check, ..Ledger::default() };
             }
             Change::Replied(turn) => {
-                self.calls_may_have_written = !turn.calls.is_empty();
+                self.calls_may_have_written = !turn.is_void;
                 self.unanswered = Some(turn);
             }
             Change::Answered { results, picture, note, failed } => {
@@ -208,20 +232,20 @@ impl State {
     }
 
     fn close_turn(&mut self, results: Vec<String>, picture: Option<Message>, note: String) {
-        let Some(mut turn) = self.unanswered.take() else { return };
-        if self.mode == Some(ToolSet::Guided) {
-            turn.calls.clear();
-            self.last_answer.clone_from(&note);
-        } else {
-            self.has_called |= !turn.calls.is_empty();
-            turn.calls.iter().zip(&results).for_each(|(call, result)| self.add_tried(attempt(call, result)));
-            self.last_answer = prompts::paragraphs(results.iter().chain([&note]));
-        }
+        let Some(turn) = self.unanswered.take() else { return };
+        (self.has_called, self.overthought) = (self.has_called || !turn.calls.is_empty(), turn.overthought);
+        turn.calls.iter().zip(&results).for_each(|(call, result)| self.add_tried(attempt(call, result)));
+        (self.last_results, self.last_note) = (prompts::paragraphs(&results), note.clone());
         self.history.push_turn(turn.text, turn.reasoning, turn.calls, results);
         if let Some(picture @ Message::Picture { .. }) = picture {
             self.history.show(picture);
         }
         self.history.tell(&note);
+    }
+
+    fn forget_failures(&mut self) {
+        (self.failures, self.overthought) = (0, false);
+        (self.last_results, self.last_note) = (String::new(), String::new());
     }
 
     fn add_tried(&mut self, line: String) {
@@ -230,6 +254,15 @@ impl State {
         }
         self.tried.push_back(line);
     }
+}
+
+/// Older journals mark a void reply only by its advice, and hold calls for a guided reply's code.
+fn upgraded(mut turn: Turn, mode: Option<ToolSet>) -> Turn {
+    turn.is_void |= turn.calls.is_empty() && turn.from.is_none() && !turn.advice.is_empty();
+    if mode == Some(ToolSet::Guided) {
+        turn.calls.clear();
+    }
+    turn
 }
 
 /// As in `edit_file kernel.c (remap the PIC) -> crashed: #GP …`.

@@ -6,7 +6,8 @@ use serde::Serialize;
 use super::task::{Labelled, Task};
 use super::{Plan, failure, in_parallel, judge};
 use crate::lab::observation::Severity;
-use crate::lab::{Boot, Lab, Outcome, Patience, Trial};
+use crate::lab::{Boot, Lab, Outcome, Trial};
+use crate::proof::{self, Kernel};
 use crate::workbench::outputs;
 use crate::workspace::{Sources, Workspace};
 
@@ -59,17 +60,17 @@ fn try_kernel(plan: &Plan<'_>, task: &Task, kernel: &Labelled, repeat: u32) -> R
     let as_judged =
         repeat.is_multiple_of(2) && lab.compile(&sources)?.iter().all(|found| found.severity != Severity::Error);
     let observation = if as_judged {
-        outputs::publish(&workspace, lab.image())?;
+        outputs::publish(&workspace, lab.image_of(&sources))?;
         judge(&workspace, task, plan.config)?
     } else {
-        lab.run(&sources, &Trial { boot: Boot::Direct, steps: &task.steps, patience: Patience::Glance })?
+        proof::play(&mut lab, Kernel::Sources(&sources), &Trial::glance(Boot::Direct, &task.steps))?
     };
     let built = observation.outcome != Outcome::BuildFailed;
     Ok(Finding {
         task: task.name.clone(),
         kernel: kernel.label.clone(),
         repeat,
-        as_labelled: observation.passed() == kernel.must_pass && (built || !kernel.must_build),
+        as_labelled: failure(&observation).is_none() == kernel.must_pass && (built || !kernel.must_build),
         detail: failure(&observation).unwrap_or_else(|| "passed".into()),
         warnings: observation.diagnostics.iter().filter(|_| kernel.must_pass).map(ToString::to_string).collect(),
     })

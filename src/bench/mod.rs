@@ -6,6 +6,7 @@ pub(crate) mod results;
 pub(crate) mod task;
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::mpsc;
 
@@ -14,8 +15,9 @@ use anyhow::Result;
 use crate::cancel;
 use crate::config::Config;
 use crate::error::{Interrupted, refusal};
-use crate::lab::{Boot, ForeignImage, Lab, Observation, Patience, Trial};
+use crate::lab::{Boot, ForeignImage, Lab, Observation, Trial};
 use crate::llm::{Client, ServerInfo};
+use crate::proof::{self, Kernel, Shortfall};
 use crate::workspace::Workspace;
 use results::{Attempt, Results};
 use task::Task;
@@ -71,19 +73,18 @@ fn put_sources(workspace: &Workspace, sources: &Texts) -> Result<()> {
 
 /// Runs the task's check on the last kernel that was built in the workspace. The model chose its sources.
 fn judge(workspace: &Workspace, task: &Task, config: &Config) -> Result<Observation> {
-    let kernel = Some(workspace.root().join("os/kernel.bin")).filter(|path| path.exists());
-    let image = ForeignImage::open(kernel.as_deref(), None)?.ok_or_else(|| refusal!("no kernel was built"))?;
-    let trial = Trial { boot: Boot::Iso, steps: &task.steps, patience: Patience::Thorough };
-    Lab::new(workspace, &task.configure(config))?.run_image(image, &trial)
+    let (config, kernel) = (task.configure(config), Path::new("os/kernel.bin"));
+    let booting = Config { kernel: workspace.root().join(kernel).exists().then(|| kernel.into()), ..config.clone() };
+    let image = ForeignImage::open(workspace.root(), &booting)?.ok_or_else(|| refusal!("no kernel was built"))?;
+    proof::play(&mut Lab::new(workspace, &config)?, Kernel::Image(image), &Trial::thorough(Boot::Iso, &task.steps))
 }
 
 /// Why a kernel did not pass, in one line.
 fn failure(observation: &Observation) -> Option<String> {
-    if !observation.is_sound() {
+    let (Shortfall::Fails(_, step), Some(check)) = (proof::flaw(observation)?, observation.checks.last()) else {
         return Some(observation.headline());
-    }
-    let failed = observation.checks.iter().find(|check| !check.passed)?;
-    Some(crate::text::one_line(&format!("{}: {}", failed.step, failed.detail), 300))
+    };
+    Some(crate::text::one_line(&format!("{step}: {}", check.detail), 300))
 }
 
 /// Does `work` on `jobs` threads and hands each outcome to `finish` on this one. After an error no work begins,

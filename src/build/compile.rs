@@ -8,7 +8,7 @@ use object::{Object as _, ObjectSection, ObjectSymbol};
 
 use super::diagnostics::{self, Diagnostic, Severity};
 use super::runner::{self, Runner};
-use super::stage::{MAX_OUTPUT_MB, Stage};
+use super::stage::{CONTROL_ASSEMBLY, CONTROL_C, MAX_OUTPUT_MB, Stage};
 use super::toolchain::{self, Toolchain};
 use super::{Built, units};
 use crate::config::Config;
@@ -86,6 +86,7 @@ impl Compiler<'_> {
             output = self.runner.run(&program, &args)?;
         }
         let bytes = self.stage.take_output(&object_file)?;
+        self.runner.rule_out_the_tool(&program, &output, &key, || self.control(unit))?;
         if let Some(limit) = self.runner.limit_reached(&output) {
             return Ok(Err(vec![Diagnostic::error(Some(unit), limit)]));
         }
@@ -100,6 +101,14 @@ impl Compiler<'_> {
         self.stage.workspace.put(OBJECTS, &object_file, &bytes)?;
         self.stage.workspace.put(OBJECTS, &log_file, output.stderr.as_bytes())?;
         Ok(promote_fatal_warnings(object))
+    }
+
+    /// The command for `unit`, on a sound file and out of reach of the sources' headers.
+    fn control(&self, unit: &str) -> Result<Vec<String>> {
+        let (_, mut args) = self.command(unit)?;
+        args.retain(|arg| arg != "-I." && arg != unit);
+        args.push(format!("{RUNTIME_FOLDER}{}", if Language::C.is(unit) { CONTROL_C.0 } else { CONTROL_ASSEMBLY.0 }));
+        Ok(args)
     }
 
     /// The first layer of defence, unless the user has turned it off.

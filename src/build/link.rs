@@ -145,6 +145,8 @@ fn run_linker(compiler: &Compiler<'_>, units: &Units, objects: &[Object], entry:
     args.extend(objects.iter().map(path).chain([compiler.toolchain.libgcc.clone()]));
     let output = compiler.runner.run(&compiler.toolchain.linker, &args)?;
     let kernel = compiler.stage.take_output("kernel.bin")?;
+    let control = || Ok(["-m", "elf_i386", "-r", &compiler.toolchain.libgcc].map(String::from).to_vec());
+    compiler.runner.rule_out_the_tool(&compiler.toolchain.linker, &output, "kernel", control)?;
     let failed = |message| Ok(Err(vec![Diagnostic::error(None, message)]));
     if let Some(limit) = compiler.runner.limit_reached(&output) {
         return failed(limit);

@@ -74,9 +74,9 @@ impl Builder {
         })
     }
 
-    /// A GRUB ISO of the kernel, in the build cache.
-    pub(crate) fn iso(&self, kernel: &[u8]) -> Result<PathBuf> {
+    /// A GRUB ISO of the kernel and its named modules, in the build cache.
+    pub(crate) fn iso(&self, kernel: &[u8], modules: &[(String, Vec<u8>)]) -> Result<PathBuf> {
         let stage = Stage::open(&self.workspace)?;
-        iso::make(kernel, &stage, &Runner::new(&self.config, &stage))
+        iso::make(kernel, modules, &stage, &Runner::new(&self.config, &stage))
     }
 }

@@ -11,8 +11,10 @@ use super::microvm::MicroVm;
 use super::stage::{MAX_OUTPUT_MB, Stage};
 use crate::config::{Config, Sandbox};
 use crate::process::{Command, Confinement, Output};
+use crate::text;
 
 const MEMORY_MB: u64 = 512;
+const MAX_SHOWN_CHARS: usize = 600;
 
 pub(super) struct Runner<'a> {
     config: &'a Config,
@@ -45,7 +47,8 @@ impl<'a> Runner<'a> {
             Command::new(program)
                 .args(args)
                 .in_folder(&stage.input)
-                .env("TMPDIR", &stage.output)
+                // Relative, as xorriso splits a path at `=`.
+                .env("TMPDIR", Stage::output_path("."))
                 .confined(confinement)
                 .run(limit)?
         };
@@ -55,6 +58,35 @@ impl<'a> Runner<'a> {
             bail!("the disk that holds {} is full; free some space", stage.output.display());
         }
         Ok(output)
+    }
+
+    /// A failure counts against the sources only if the tool gave a reason, and passes a `control` that holds none of
+    /// them. Otherwise no edit would mend it, and the run ends.
+    pub(super) fn rule_out_the_tool(
+        &self,
+        program: &Path,
+        output: &Output,
+        job: &str,
+        control: impl FnOnce() -> Result<Vec<String>>,
+    ) -> Result<()> {
+        let Some(status) = output.status.filter(|status| !status.success()) else { return Ok(()) };
+        let said = if output.stderr.trim().is_empty() && self.limit_reached(output).is_none() {
+            format!("it gave no reason ({status})")
+        } else {
+            let (mut args, result) = (control()?, format!("{job}.control"));
+            args.extend(["-o".into(), Stage::output_path(&result)]);
+            let control = self.run(program, &args)?;
+            self.stage.take_output(&result)?;
+            if control.succeeded() {
+                return Ok(());
+            }
+            format!("it fails on a sound file too: {}", text::clip(control.stderr.trim(), MAX_SHOWN_CHARS))
+        };
+        bail!(
+            "{} does not work, which is no fault of the sources: {said}\nReinstall it, or check that PATH leads to the \
+             real one; `maraging-loop doctor` tries the tools.",
+            program.display()
+        )
     }
 
     /// The limit that ended a tool, if one did. gcc reports each as an internal error of its own.

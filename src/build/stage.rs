@@ -12,6 +12,10 @@ pub(super) const INPUT: &str = ".maraging/build/in";
 const OUTPUT: &str = ".maraging/build/out";
 /// No sound object, kernel or ISO comes near this; it is also the sandbox's limit on one file.
 pub(super) const MAX_OUTPUT_MB: usize = 32;
+/// The names and texts of files that any sound tool accepts.
+pub(super) const CONTROL_C: (&str, &str) =
+    ("control.c", "#include <stddef.h>\n#include <stdint.h>\nuint8_t control;\n");
+pub(super) const CONTROL_ASSEMBLY: (&str, &str) = ("control.s", "nop\n");
 
 /// Holds a lock, so that two programs in one workspace build in turn.
 pub(super) struct Stage {
@@ -55,6 +59,9 @@ impl Stage {
                 text.to_owned()
             };
             self.update(&format!("{INPUT}/runtime"), &name, text.as_bytes())?;
+        }
+        for (name, text) in [CONTROL_C, CONTROL_ASSEMBLY] {
+            self.update(&format!("{INPUT}/runtime"), name, text.as_bytes())?;
         }
         Ok(())
     }

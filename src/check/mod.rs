@@ -11,25 +11,25 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::config::{Config, Nic};
 use crate::error::{refusal, refuse};
 use crate::keys::Button;
 use crate::screen::{self, COLOR_NAMES};
 use crate::{keys, text};
 
-#[allow(unused_imports, reason = "the tools and the request for a check take them up next")]
 pub(crate) use schema::{compact_step_schema, step_schema};
 
 const FORMAT_VERSION: u32 = 1;
 const MAX_FILE_BYTES: u64 = 1 << 20;
-const MAX_WAIT_MS: u64 = 600_000;
+pub(crate) const MAX_WAIT_MS: u64 = 600_000;
 const MAX_MOUSE_MOVE: u32 = 10_000;
 const MAX_SERIAL_BYTES: usize = 4000;
 
 /// The kinds of step that need a network card.
-pub(crate) const NETWORK_STEPS: [&str; 3] = ["expect_packet", "ping", "udp"];
+const NETWORK_STEPS: [&str; 3] = ["expect_packet", "ping", "udp"];
 
 /// Each kind of step, with a value to show in errors.
-const EXAMPLES: [(&str, &str); 14] = [
+const EXAMPLES: [(&str, &str); 15] = [
     ("expect_text", "\"ready\""),
     ("expect_no_text", "\"error\""),
     ("expect_regex", "'score: \\d+'"),
@@ -42,6 +42,7 @@ const EXAMPLES: [(&str, &str); 14] = [
     ("serial", "\"abc\\n\""),
     ("mouse", "{ dx = 40, dy = -10, click = \"left\" }"),
     ("wait_ms", "200"),
+    ("reboot", "true"),
     ("ping", "\"10.0.2.15\""),
     ("udp", "{ port = 7, text = \"hello\" }"),
 ];
@@ -66,6 +67,8 @@ pub(crate) enum Step {
     Serial(String),
     Mouse(Mouse),
     WaitMs(u64),
+    /// Turns the machine off and on. The drives keep what was written to them.
+    Reboot(bool),
     /// The peer pings this address and expects the reply.
     Ping(Ipv4Addr),
     /// The peer sends a datagram to the guest.
@@ -206,6 +209,7 @@ impl Step {
                 refuse!("the pattern matches anything, so it checks nothing")
             }
             Self::ExpectCpu(CpuFact::Irq(16..)) => refuse!("IRQ lines go from 0 to 15"),
+            Self::Reboot(false) => refuse!("write `true`, or leave the step out"),
             Self::Keys(typed) => keys::parse(typed).map(drop),
             Self::Serial(text) if text.len() > MAX_SERIAL_BYTES => {
                 refuse!("send at most {MAX_SERIAL_BYTES} bytes in one step")
@@ -219,9 +223,12 @@ impl Step {
         }
     }
 
-    /// Whether the step can fail, as opposed to giving input or waiting.
+    /// Whether the step expects something, as opposed to giving input or waiting.
     pub(crate) fn is_expectation(&self) -> bool {
-        !matches!(self, Self::Keys(_) | Self::Serial(_) | Self::Mouse(_) | Self::WaitMs(_) | Self::Udp { .. })
+        !matches!(
+            self,
+            Self::Keys(_) | Self::Serial(_) | Self::Mouse(_) | Self::WaitMs(_) | Self::Reboot(_) | Self::Udp { .. }
+        )
     }
 
     /// Why no kernel could pass the step, if none could.
@@ -249,6 +256,12 @@ impl fmt::Display for Step {
         let value = serde_json::to_value(self).map_err(|_| fmt::Error)?;
         value.as_object().into_iter().flatten().try_for_each(|(name, value)| write!(f, "{name} {value}"))
     }
+}
+
+/// Whether a kind of step, by its name, is of any use on a machine with these settings.
+pub(crate) fn is_possible(kind: &str, config: &Config) -> bool {
+    let has_drives = config.floppy.is_some() || !config.disk.is_empty();
+    (config.nic != Nic::None || !NETWORK_STEPS.contains(&kind)) && (has_drives || kind != "reboot")
 }
 
 /// `^` and `$` match at each line.

@@ -1,5 +1,4 @@
 //! The JSON schema of a step, derived from its type: every object is closed, and no token is spent on prose.
-#![allow(dead_code, reason = "the tools and the request for a check take them up next")]
 
 use std::borrow::Cow;
 

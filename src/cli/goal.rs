@@ -12,6 +12,7 @@ use crate::event::{Event, Events, Sink, Summary};
 use crate::journal::{self, Journal};
 use crate::llm::Client;
 use crate::provision::server::Server;
+use crate::workbench::Workbench;
 use crate::workspace::Workspace;
 use crate::workspace::lock::Lock;
 use crate::{nats, process, report};
@@ -21,7 +22,8 @@ pub(super) fn run(goal: String, invocation: &Invocation) -> Result<Exit> {
 }
 
 pub(super) fn goal_of(text: String, invocation: &Invocation) -> Goal {
-    Goal { text, checks: invocation.checks.clone(), flags: invocation.flags.clone() }
+    let Invocation { checks, check_file, flags, .. } = invocation;
+    Goal { text, checks: checks.clone(), check_file: check_file.clone(), flags: flags.clone() }
 }
 
 /// One run, from the lock to the last event.
@@ -76,7 +78,7 @@ impl Session {
         announce_risks(&config, &events)?;
         let mut progress = |progress| _ = events.emit(Event::Progress(progress));
         let client = Client::connect(&config.api_url, config.model.as_deref(), &config, &mut progress)?;
-        let agent = Agent::new(workspace, &config, &events, &journal, client, state)?;
+        let agent = Agent::new(Workbench::new(workspace, &config, &events, journal.run())?, &journal, client, state)?;
         Ok(Self { workspace: workspace.clone(), views, journal, agent, _server: server, _lock: lock })
     }
 
@@ -87,47 +89,32 @@ impl Session {
         if let Err(error) = self.agent.stop() {
             self.views.warn(format!("The VM could not be stopped: {error:#}"))?;
         }
-        let mut summary = self.summary(&ending, started);
-        if let Err(error) = self.keep(&summary) {
-            summary.report = None;
-            self.views.warn(format!("No report was written: {error:#}"))?;
-        }
-        self.views.emit(Event::Finished(summary))?;
-        ending.map(|ending| Exit::for_verdict(matches!(ending, Ending::Proved(_))))
+        conclude(&self.workspace, &mut self.journal, &self.views, summary_of(&self.agent, &ending, started))?;
+        ending.map(|ending| Exit::for_verdict(matches!(ending, Ending::Met(_))))
     }
+}
 
-    fn summary(&self, ending: &Result<Ending>, started: Instant) -> Summary {
-        let Tally { iterations, usage, earlier_seconds } = self.agent.tally();
-        let run = self.journal.run().to_owned();
-        let summary = Summary {
-            iterations,
-            usage,
-            seconds: ((earlier_seconds + started.elapsed().as_secs_f64()) * 1000.0).round() / 1000.0,
-            screenshot: self.agent.last_observation().and_then(|observation| observation.screenshot.clone()),
-            report: Some(report::path(&run)),
-            run,
-            ..Summary::default()
-        };
-        match ending {
-            Ok(Ending::Proved(verdict)) => Summary {
-                met: true,
-                proof: Some(verdict.proof),
-                reason: verdict.reason.clone(),
-                answer: verdict.answer.clone(),
-                iso: Some("os/os.iso".into()),
-                screenshot: verdict.screenshot.clone(),
-                ..summary
-            },
-            Ok(Ending::GaveUp(reason)) => Summary { reason: reason.clone(), ..summary },
-            Err(error) => Summary { reason: reason_for(error), ..summary },
-        }
-    }
+fn summary_of(agent: &Agent, ending: &Result<Ending>, started: Instant) -> Summary {
+    let (bench, Tally { iterations, usage, earlier_seconds }) = (agent.bench(), agent.tally());
+    let mut summary = match ending {
+        Ok(Ending::Met(met)) => Summary { answer: met.answer.clone(), ..bench.summary(Some(&met.granted)) },
+        Ok(Ending::GaveUp(reason)) => Summary { reason: reason.clone(), ..bench.summary(None) },
+        Err(error) => Summary { reason: reason_for(error), ..bench.summary(None) },
+    };
+    summary.screenshot = summary.screenshot.or_else(|| agent.last_observation()?.screenshot.clone());
+    let seconds = ((earlier_seconds + started.elapsed().as_secs_f64()) * 1000.0).round() / 1000.0;
+    Summary { iterations, usage, seconds, ..summary }
+}
 
-    /// The report is made from the journal, so the journal hears of the end first.
-    fn keep(&mut self, summary: &Summary) -> Result<()> {
-        self.journal.record(&Event::Finished(summary.clone()))?;
-        report::write(&self.workspace, self.journal.run())
+/// Ends a goal. The report is made from the journal, so the journal hears of the end before the `views` do.
+pub(super) fn conclude(workspace: &Workspace, journal: &mut Journal, views: &Events, summary: Summary) -> Result<()> {
+    let mut summary = Summary { report: Some(report::path(journal.run())), ..summary };
+    let kept = journal.record(&Event::Finished(summary.clone())).and_then(|()| report::write(workspace, journal.run()));
+    if let Err(error) = kept {
+        summary.report = None;
+        views.warn(format!("No report was written: {error:#}"))?;
     }
+    views.emit(Event::Finished(summary))
 }
 
 fn reason_for(error: &anyhow::Error) -> String {

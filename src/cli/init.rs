@@ -13,7 +13,7 @@ pub(super) fn run(invocation: &Invocation) -> Result<Exit> {
         refuse!("{} exists already and was left as it is. Move it away to get a fresh one.", path.display());
     }
     workspace.folder("os")?;
-    workspace.put(".", WORKSPACE_FILE, TEMPLATE.as_bytes())?;
+    workspace.put(".", WORKSPACE_FILE, TEMPLATE.replace("#require = \"boots\"", "require = \"claims\"").as_bytes())?;
     super::say(&if invocation.json {
         serde_json::json!({ "wrote": WORKSPACE_FILE }).to_string()
     } else {

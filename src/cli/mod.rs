@@ -8,6 +8,7 @@ mod goal;
 mod init;
 mod lone_word;
 mod mcp;
+mod media;
 mod memory;
 mod options;
 mod report;

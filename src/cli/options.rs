@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde::Serialize;
 
+use crate::agent::CheckFile;
 use crate::check::{self, Step};
-use crate::config::{self, Backend, Config, Feedback, Gate, Nic, Sandbox, ToolSet};
+use crate::config::{self, Backend, Config, Feedback, Gate, Nic, Proof, Sandbox, ToolSet};
 use crate::error::refusal;
 use crate::workspace::Workspace;
 
@@ -29,6 +30,8 @@ pub(super) struct Options {
     yes: bool,
     #[command(flatten)]
     settings: Settings,
+    #[command(flatten)]
+    media: super::media::Media,
 }
 
 /// Each field is named after its setting.
@@ -63,6 +66,9 @@ struct Settings {
     #[arg(long, global = true)]
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     freeze_sources: bool,
+    /// The weakest proof that counts [default: boots]
+    #[arg(long, global = true)]
+    require: Option<Proof>,
     /// The kind of VM [default: auto]
     #[arg(long, global = true)]
     backend: Option<Backend>,
@@ -96,6 +102,7 @@ pub(super) struct Invocation {
     pub(super) config: Config,
     /// The steps of `--check`, then each `--expect`.
     pub(super) checks: Vec<Step>,
+    pub(super) check_file: Option<CheckFile>,
     pub(super) json: bool,
     pub(super) yes: bool,
     /// The settings that were given by flag, by their keys.
@@ -105,18 +112,23 @@ pub(super) struct Invocation {
 impl Options {
     pub(super) fn resolve(self) -> Result<Invocation> {
         let workspace = Workspace::open(&self.folder.unwrap_or_else(|| ".".into()))?;
-        let flags = toml::Table::try_from(&self.settings)?;
-        let (config, warnings) = config::load(workspace.root(), flags.clone())?;
+        let mut flags = toml::Table::try_from(&self.settings)?;
+        let media = self.media.found_from(&workspace);
+        flags.extend(media.settings());
+        let (mut config, warnings) = config::load(workspace.root(), flags.clone())?;
+        media.restore_names(&mut config);
         warnings.iter().for_each(|warning| super::complain("warning", warning));
-        let mut checks = match &self.check {
-            Some(path) => check::read_check_file(&super::find_file(&workspace, path))?,
-            None => Vec::new(),
-        };
+        let path = self.check.map(|path| super::find_file(&workspace, &path));
+        let mut checks = path.as_deref().map(check::read_check_file).transpose()?.unwrap_or_default();
+        let check_file = path.and_then(|path| path.canonicalize().ok()).map(|path| CheckFile {
+            path: path.strip_prefix(workspace.root()).unwrap_or(&path).display().to_string(),
+            steps: checks.len(),
+        });
         for text in self.expect {
             let step = Step::ExpectText(text);
             step.validate().map_err(|error| refusal!("--expect: {error}"))?;
             checks.push(step);
         }
-        Ok(Invocation { workspace, config, checks, json: self.json, yes: self.yes, flags })
+        Ok(Invocation { workspace, config, checks, check_file, json: self.json, yes: self.yes, flags })
     }
 }

@@ -6,6 +6,7 @@ use toml::Table;
 use super::Invocation;
 use super::goal::{Session, Start};
 use crate::agent::{Goal, State};
+use crate::check::{self, Step};
 use crate::config::{self, Config};
 use crate::error::{Exit, refusal};
 use crate::journal::{self, Journal};
@@ -21,7 +22,7 @@ pub(super) fn run(args: Args, invocation: &Invocation) -> Result<Exit> {
     let workspace = &invocation.workspace;
     let mut goal = Goal::default();
     let mut session = Session::open(invocation, || {
-        let run = journal::find_run(workspace, args.run.as_deref())?;
+        let run = journal::find_resumable_run(workspace, args.run.as_deref())?;
         let lock = workspace.lock(&format!("run {run}"))?;
         let state = State::restore(workspace, &run)?;
         goal = continued(state.goal.clone(), invocation)?;
@@ -36,9 +37,17 @@ fn continued(mut goal: Goal, invocation: &Invocation) -> Result<Goal> {
     for check in &goal.checks {
         check.validate().map_err(|error| refusal!("the journal holds a bad check: {error}. Start a new run."))?;
     }
-    if !goal.checks.windows(invocation.checks.len().max(1)).any(|checks| checks == invocation.checks) {
-        goal.checks.extend(invocation.checks.iter().cloned());
+    let (from_file, texts) = invocation.checks.split_at(invocation.check_file.as_ref().map_or(0, |file| file.steps));
+    match (&goal.check_file, &invocation.check_file) {
+        (Some(old), Some(new)) if old.path == new.path => replace_file_steps(&mut goal, from_file.to_vec()),
+        (_, Some(_)) => add_steps(&mut goal, from_file),
+        (Some(old), None) => match check::read_check_file(&invocation.workspace.root().join(&old.path)) {
+            Ok(steps) => replace_file_steps(&mut goal, steps),
+            Err(error) => super::complain("warning", &format!("the run keeps the check that it had: {error}")),
+        },
+        (None, None) => {}
     }
+    add_steps(&mut goal, texts);
     let (flags, dropped) = merged_flags(goal.flags, &invocation.flags, &invocation.config)?;
     for key in dropped {
         let key = text::one_line(&key, 40);
@@ -46,6 +55,21 @@ fn continued(mut goal: Goal, invocation: &Invocation) -> Result<Goal> {
         super::complain("warning", &format!("the run's `{key}` is not kept, because {why}."));
     }
     Ok(Goal { flags, ..goal })
+}
+
+fn replace_file_steps(goal: &mut Goal, steps: Vec<Step>) {
+    let Some(file) = &mut goal.check_file else { return };
+    let old = ..std::mem::replace(&mut file.steps, steps.len()).min(goal.checks.len());
+    if goal.checks[old] != steps {
+        super::complain("note", &format!("{} has changed, and the run is held to it as it is now", file.path));
+    }
+    goal.checks.splice(old, steps);
+}
+
+fn add_steps(goal: &mut Goal, steps: &[Step]) {
+    if !goal.checks.windows(steps.len().max(1)).any(|known| known == steps) {
+        goal.checks.extend_from_slice(steps);
+    }
 }
 
 /// A journal is a file of the workspace, and is trusted no more than one. Also returns the keys left out.

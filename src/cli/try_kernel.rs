@@ -7,9 +7,10 @@ use anyhow::Result;
 use super::{Invocation, find_file, terminal};
 use crate::check::Step;
 use crate::config::{Backend, Sandbox};
-use crate::error::{Exit, refusal};
-use crate::lab::{Boot, ForeignImage, Lab, Patience, Trial};
+use crate::error::{Exit, refusal, refuse};
+use crate::lab::{Boot, ForeignImage, Lab, Trial};
 use crate::process;
+use crate::proof::{self, Kernel};
 use crate::workbench::outputs;
 use crate::workspace::checkpoints::Checkpoints;
 use crate::workspace::{Selection, Sources, Workspace};
@@ -17,7 +18,7 @@ use crate::workspace::{Selection, Sources, Workspace};
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// Sources to build [default: the kernel in os/]
-    #[arg(value_name = "FILE", conflicts_with_all = ["kernel", "iso"])]
+    #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
     /// Keys to type after the boot, such as 'ls<Enter>'
     #[arg(long, value_name = "KEYS", allow_hyphen_values = true)]
@@ -25,12 +26,6 @@ pub(super) struct Args {
     /// How to boot; a kernel that needs GRUB always gets it
     #[arg(long, default_value = "direct")]
     boot: Boot,
-    /// Boot a Multiboot kernel that was built elsewhere
-    #[arg(long, value_name = "ELF")]
-    kernel: Option<PathBuf>,
-    /// Boot a CD image that was built elsewhere
-    #[arg(long, value_name = "IMAGE")]
-    iso: Option<PathBuf>,
 }
 
 pub(super) fn run(args: Args, invocation: &Invocation) -> Result<Exit> {
@@ -39,7 +34,17 @@ pub(super) fn run(args: Args, invocation: &Invocation) -> Result<Exit> {
     let keys = args.keys.map(Step::Keys);
     keys.iter().try_for_each(Step::validate).map_err(|error| refusal!("--keys: {error}"))?;
     let steps: Vec<Step> = keys.into_iter().chain(invocation.checks.iter().cloned()).collect();
-    let image = ForeignImage::open(args.kernel.as_ref().map(find).as_deref(), args.iso.as_ref().map(find).as_deref())?;
+    if !args.files.is_empty() && ["kernel", "iso"].iter().any(|&key| invocation.flags.contains_key(key)) {
+        refuse!("give sources to build, or --kernel or --iso, but not both");
+    }
+    let image = if args.files.is_empty() { ForeignImage::open(workspace.root(), config)? } else { None };
+    let drive = config.floppy.as_ref().or(config.disk.first()).filter(|_| image.is_none() && args.files.is_empty());
+    if let Some(drive) = drive.filter(|_| !workspace.root().join("os").is_dir()) {
+        refuse!(
+            "{} cannot boot: its first sector needs code, and 0x55 0xAA as bytes 510 and 511. If it holds only data, name a --kernel too.",
+            drive.display()
+        );
+    }
     if let Some(gaps) = process::unenforced().filter(|_| config.sandbox != Sandbox::None) {
         super::complain("warning", &gaps);
     }
@@ -47,13 +52,13 @@ pub(super) fn run(args: Args, invocation: &Invocation) -> Result<Exit> {
     if config.backend == Backend::Auto {
         super::complain("note", &format!("booting in {}", lab.machine_name()));
     }
-    let trial = Trial { boot: args.boot, steps: &steps, patience: Patience::Thorough };
+    let trial = Trial::thorough(args.boot, &steps);
     let mut observation = match image {
-        Some(image) => lab.run_image(image, &trial)?,
+        Some(image) => proof::play(&mut lab, Kernel::Image(image), &trial)?,
         None => {
             let (sources, is_of_os) = chosen_sources(workspace, &args.files.iter().map(find).collect::<Vec<_>>())?;
-            let observation = lab.run(&sources, &trial)?;
-            for note in outputs::publish(workspace, lab.image().filter(|_| is_of_os))? {
+            let observation = proof::play(&mut lab, Kernel::Sources(&sources), &trial)?;
+            for note in outputs::publish(workspace, lab.image_of(&sources).filter(|_| is_of_os))? {
                 super::complain("note", &note);
             }
             observation
@@ -66,7 +71,7 @@ pub(super) fn run(args: Args, invocation: &Invocation) -> Result<Exit> {
         terminal::show_observation(workspace, &observation, false);
     }
     lab.stop()?;
-    Ok(Exit::for_verdict(observation.passed()))
+    Ok(Exit::for_verdict(proof::flaw(&observation).is_none()))
 }
 
 /// Also whether they are those of `os/`, which has its stub and linker script. Files from elsewhere stand alone.

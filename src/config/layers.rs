@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail};
 use toml::{Table, Value};
 
-use super::{Config, WORKSPACE_FILE, is_local_url, user_config_dir};
+use super::{Config, Proof, WORKSPACE_FILE, is_local_url, user_config_dir};
 use crate::error::{refusal, refuse};
 use crate::text;
 
@@ -95,6 +95,11 @@ pub(crate) fn allowed_in_workspace(key: &str, value: Value, so_far: &Table) -> O
         ("sandbox", Value::String(level)) => {
             level == "microvm" || (level == "seccomp" && so_far.get(key).and_then(Value::as_str) != Some("microvm"))
         }
+        ("require", _) => {
+            let proof = |value: &Value| value.clone().try_into::<Proof>().ok();
+            let earlier = so_far.get(key).and_then(proof).unwrap_or(Proof::Boots);
+            proof(&value).is_some_and(|proof| !proof.is_weaker_than(earlier))
+        }
         ("freeze_sources" | "source_check", Value::Boolean(on)) => *on,
         ("approve", Value::Array(gates)) => {
             // A `hold` gate is a way past a hold, so only the user may open one.
@@ -102,9 +107,17 @@ pub(crate) fn allowed_in_workspace(key: &str, value: Value, so_far: &Table) -> O
             let earlier = so_far.get(key).and_then(Value::as_array).into_iter().flatten();
             return Some(Value::Array(earlier.chain(added).cloned().collect()));
         }
+        // The guest reads these files, and the model reads the guest. A relative path is held inside the workspace.
+        ("iso" | "floppy" | "kernel" | "font", path) => is_relative(path),
+        ("disk" | "module", Value::Array(paths)) => paths.iter().all(is_relative),
+        ("memory", _) => true,
         _ => WORKSPACE_SETTINGS.contains(&key),
     };
     allowed.then_some(value)
+}
+
+fn is_relative(path: &Value) -> bool {
+    path.as_str().is_some_and(|path| Path::new(path).is_relative())
 }
 
 /// Checks every value; an error is the key and what is wrong with it.
@@ -128,6 +141,7 @@ fn typed(table: Table) -> Result<Config, (String, String)> {
         ("retry_seconds", config.retry_seconds as f64, 0.0, 1e6),
         ("memory_min_confidence", config.memory_min_confidence, 0.0, 1.0),
         ("timeout_seconds", config.timeout_seconds, 0.1, 3600.0),
+        ("memory", f64::from(config.memory), 4.0, 3072.0),
         ("max_screenshots", config.max_screenshots as f64, 1.0, 1e5),
         ("build_seconds", config.build_seconds as f64, 1.0, 86400.0),
         ("microvm_memory_mb", f64::from(config.microvm_memory_mb), 128.0, 65536.0),

@@ -36,6 +36,7 @@ pub(crate) struct Config {
     pub(crate) memory_tokens: u32,
     pub(crate) feedback: Feedback,
     pub(crate) freeze_sources: bool,
+    pub(crate) require: Proof,
 
     pub(crate) backend: Backend,
     pub(crate) vm: String,
@@ -43,6 +44,13 @@ pub(crate) struct Config {
     pub(crate) optimize: Optimize,
     pub(crate) video: Option<VideoMode>,
     pub(crate) nic: Nic,
+    pub(crate) iso: Option<PathBuf>,
+    pub(crate) floppy: Option<PathBuf>,
+    pub(crate) disk: Vec<PathBuf>,
+    pub(crate) kernel: Option<PathBuf>,
+    pub(crate) module: Vec<PathBuf>,
+    pub(crate) font: Option<PathBuf>,
+    pub(crate) memory: u32,
     pub(crate) max_screenshots: usize,
     pub(crate) vbox_delegate_user: Option<String>,
     pub(crate) vbox_acl_user: Option<String>,
@@ -84,12 +92,20 @@ impl Default for Config {
             memory_tokens: 200,
             feedback: Feedback::Full,
             freeze_sources: false,
+            require: Proof::Boots,
             backend: Backend::Auto,
             vm: "agentos".into(),
             timeout_seconds: 10.0,
             optimize: Optimize::O0,
             video: None,
             nic: Nic::None,
+            iso: None,
+            floppy: None,
+            disk: Vec::new(),
+            kernel: None,
+            module: Vec::new(),
+            font: None,
+            memory: 128,
             max_screenshots: 200,
             vbox_delegate_user: None,
             vbox_acl_user: None,
@@ -138,9 +154,19 @@ choice!(
     Feedback { Full, Screenshots }
 );
 choice!(
+    /// What a verdict rests on, strongest first.
+    Proof { Checks, Claims, Vision, Boots }
+);
+choice!(
     /// A kind of action that can be made to wait for a person's yes.
     Gate { Overwrite, Boot, Finish, Hold }
 );
+
+impl Proof {
+    pub(crate) fn is_weaker_than(self, other: Self) -> bool {
+        self as u8 > other as u8
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Optimize {

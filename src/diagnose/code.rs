@@ -47,7 +47,8 @@ impl Evidence<'_> {
     }
 
     pub(super) fn instruction(&self, address: u32) -> Instruction {
-        Decoder::with_ip(32, &self.code(address, LONGEST_INSTRUCTION), address.into(), DecoderOptions::NONE).decode()
+        let bits = if self.registers().protected_mode() { 32 } else { 16 };
+        Decoder::with_ip(bits, &self.code(address, LONGEST_INSTRUCTION), address.into(), DecoderOptions::NONE).decode()
     }
 
     /// After `hlt` the processor points at the next instruction, which may belong to another line.

@@ -4,8 +4,10 @@ use iced_x86::Mnemonic;
 
 use super::fault::{self, DIVIDE_ERROR, DOUBLE_FAULT, INVALID_OPCODE, PAGE_FAULT};
 use super::tables::has_no_idt;
-use super::{Evidence, Finding, code, place, stall};
+use super::{Death, Evidence, Finding, code, place, stall};
 use crate::vm::state::{Activity, Crash, Registers, Trap, TrapKind};
+
+pub(super) const NOT_ENTERED: &str = "The boot loader never reached the kernel's entry point; the screen may say why.";
 
 pub(super) fn explain(evidence: &Evidence<'_>, crash: &Crash) -> Finding {
     let registers = evidence.registers();
@@ -25,7 +27,7 @@ pub(super) fn explain(evidence: &Evidence<'_>, crash: &Crash) -> Finding {
             })
         }),
         Crash::Reset => here(&|place| format!("The kernel reset the machine {place}, through the keyboard controller or the chipset; there was no triple fault.")),
-        Crash::NotEntered => Finding { diagnosis: "The boot loader never reached the kernel's entry point; the screen may say why.".into(), ..Finding::default() },
+        Crash::NotEntered => Finding { diagnosis: NOT_ENTERED.into(), ..Finding::default() },
         Crash::Hypervisor(said) => here(&|place| format!("The VM itself stopped ({said}); the kernel was last seen {place}.")),
     }
 }
@@ -277,13 +279,19 @@ fn nested_faults(evidence: &Evidence<'_>) -> Option<Finding> {
 pub(super) fn handler_never_returned(evidence: &Evidence<'_>) -> Option<Finding> {
     let state = evidence.state;
     let trap = &state.traps.last_exception.as_ref()?.1;
-    let has_stopped = state.activity == Activity::Halted || (evidence.is_stuck && !state.registers.interrupts_on());
-    let is_inside = trap.registers.cs & 3 == 3
-        || state.registers.esp < trap.registers.esp
-            && evidence.word(trap.registers.esp.wrapping_sub(12)) == Some(trap.registers.eip);
-    if !has_stopped || !is_inside || state.traps.recent.back() != Some(trap) {
+    // A kernel that polls a port is waiting for input, and so lives on.
+    let is_polling = code::port_just_read(&evidence.code(state.registers.eip.wrapping_sub(2), 2), &state.registers);
+    let spins = evidence.is_stuck && !state.registers.interrupts_on() && is_polling.is_none();
+    let top = evidence.handler_stack(&trap.registers)?;
+    let pushed = if trap.registers.cs & 3 == 0 { 12 } else { 20 };
+    let is_inside = top.wrapping_sub(state.registers.esp) < 16 << 10
+        && evidence.word(top.wrapping_sub(pushed)) == Some(trap.registers.eip)
+        && top.wrapping_sub(state.registers.esp) >= pushed;
+    if !(state.activity == Activity::Halted || spins) || !is_inside || state.traps.recent.back() != Some(trap) {
         return None;
     }
+    let handler = evidence.gate(&trap.registers, trap.vector)?.handler;
+    let death = Some(Death { vector: trap.vector, raised_at: trap.registers.eip, handler });
     let (origin, first) = fatal_chain(evidence)?;
     let mut finding = if origin.kind == TrapKind::Exception {
         exception(evidence, first)
@@ -293,7 +301,7 @@ pub(super) fn handler_never_returned(evidence: &Evidence<'_>) -> Option<Finding>
     let stopped = evidence.frames(evidence.resting_address(state.registers.eip), &state.registers);
     finding.diagnosis +=
         &format!(" The handler for {} ran, and the kernel stopped {}.", fault::mnemonic(trap.vector), place(&stopped));
-    Some(Finding { exception: Some((first.vector, first.error_code)), ..finding })
+    Some(Finding { exception: Some((first.vector, first.error_code)), death, ..finding })
 }
 
 fn capitalised(clause: &str) -> String {

@@ -11,7 +11,7 @@ pub(crate) mod tables;
 
 use crate::screen::TextScreen;
 use crate::symbols::{Executable, Location};
-use crate::vm::state::{Activity, MachineState, Registers};
+use crate::vm::state::{Activity, Crash, MachineState, Registers};
 
 pub(crate) use code::{port_just_read, port_name};
 pub(crate) use link::explain_build_failure;
@@ -21,6 +21,9 @@ pub(crate) use stack::describe_stack;
 pub(crate) struct Evidence<'a> {
     pub(crate) state: &'a MachineState,
     pub(crate) executable: Option<&'a Executable>,
+    /// The kernel is known and has not been entered. `executable` is then `None`.
+    pub(crate) is_in_loader: bool,
+    pub(crate) has_drives: bool,
     /// Reads the guest's memory at a virtual address.
     pub(crate) memory: &'a dyn Fn(u32, usize) -> Option<Vec<u8>>,
     /// Gives the text of a source file.
@@ -48,6 +51,14 @@ pub(crate) struct Finding {
     pub(crate) diagnosis: String,
     /// The port that a waiting loop reads.
     pub(crate) polled_port: Option<u16>,
+    pub(crate) death: Option<Death>,
+}
+
+/// An exception in whose handler the kernel has stopped for good.
+pub(crate) struct Death {
+    pub(crate) vector: u8,
+    pub(crate) raised_at: u32,
+    pub(crate) handler: u32,
 }
 
 impl Finding {
@@ -64,6 +75,9 @@ pub(crate) fn diagnose(evidence: &Evidence<'_>) -> Finding {
             .or_else(|| crash::handler_never_returned(evidence))
             .unwrap_or_else(|| stall::explain(evidence)),
     };
+    if evidence.is_in_loader && evidence.state.activity != Activity::Crashed(Crash::NotEntered) {
+        finding.diagnosis = format!("{} {}", crash::NOT_ENTERED, finding.diagnosis).trim_end().into();
+    }
     let is_explained = !finding.diagnosis.is_empty();
     let about_output = output::invisible_text(evidence)
         .or_else(|| output::nothing_shown(evidence, &finding).filter(|_| !is_explained));

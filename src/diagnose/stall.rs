@@ -46,9 +46,13 @@ pub(super) fn explain(evidence: &Evidence<'_>) -> Finding {
         frames.clear();
     }
     let place = if frames.is_empty() { "after kernel_main returned".to_owned() } else { place(&frames) };
+    // The rules know nothing of the BIOS, which serves a kernel in real mode.
+    if !registers.protected_mode() {
+        return Finding { frames, polled_port, ..Finding::default() };
+    }
     let diagnosis = polled_port.and_then(|port| polls_in_vain(evidence, port, &place));
     let diagnosis = diagnosis.or_else(|| RULES.iter().find_map(|rule| rule(evidence, &place))).unwrap_or_default();
-    Finding { frames, diagnosis, polled_port, exception: None }
+    Finding { frames, diagnosis, polled_port, ..Finding::default() }
 }
 
 impl Evidence<'_> {
@@ -283,7 +287,7 @@ fn polls_in_vain(evidence: &Evidence<'_>, port: u16, place: &str) -> Option<Stri
         0x64 if evidence.unread_ps2_line().is_some() && evidence.is_stuck => {
             "a byte waits at port 0x60 and is never read; bit 0 of the status means that one is waiting"
         }
-        0x1F0..=0x1F7 | 0x3F0..=0x3F6 => {
+        0x1F0..=0x1F7 | 0x3F0..=0x3F6 if !evidence.has_drives => {
             "this machine has no disk or floppy, so the bit never comes; give the loop a timeout"
         }
         0x20 | 0x21 | 0x40..=0x43 | 0x60..=0x64 | 0x70 | 0x71 | 0x3C0..=0x3DF | 0x3F8..=0x3FF | 0xC000.. => {

@@ -51,6 +51,15 @@ impl Evidence<'_> {
         })
     }
 
+    /// Where the processor pushes a trap's frame: on the same stack, or from an outer ring on that of the TSS.
+    pub(super) fn handler_stack(&self, registers: &Registers) -> Option<u32> {
+        if registers.cs & 3 == 0 {
+            return Some(registers.esp);
+        }
+        let tss = self.entry(registers.gdt, u32::from(registers.tr & !7)).filter(|_| registers.tr != 0)?;
+        self.word(u32::from_le_bytes([tss[2], tss[3], tss[4], tss[7]]).wrapping_add(4))
+    }
+
     /// Why `vector` cannot be delivered, as a clause, and what to change.
     pub(super) fn gate_problem(&self, registers: &Registers, vector: u8) -> Option<(String, String)> {
         let Table { base, limit } = registers.idt;

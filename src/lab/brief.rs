@@ -72,9 +72,11 @@ impl Observation {
 
 fn describe_screen(screen: &Screen) -> String {
     let changing = if screen.changing { " (still changing; paused)" } else { "" };
+    let drawn =
+        if screen.text.is_empty() { String::new() } else { format!(", with the text:\n{}", compact(&screen.text)) };
     match screen.mode {
         ScreenMode::Graphics => format!(
-            "screen: graphics {}x{}{}{changing}",
+            "screen: graphics {}x{}{}{changing}{drawn}",
             screen.width,
             screen.height,
             if screen.blank { ", all black" } else { "" }

@@ -1,17 +1,17 @@
 //! Runs steps on a guest: gives the input, and waits for each expectation.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Result;
 
-use super::guest::{Guest, Rest};
+use super::guest::{Guest, Holds, Rest, Stopwatch};
 use super::observation::CheckResult;
-use super::watch::{Look, Patience, Watch};
-use crate::check::{self, CpuFact, Mouse, Rgb, Step, Styled};
-use crate::screen::{self, TextScreen};
-use crate::vm::MouseEvent;
+use super::observe::png;
+use super::watch::{Look, Patience, Wait, Watch};
+use crate::check::{self, CpuFact, Rgb, Step, Styled};
+use crate::screen::{self, Page};
+use crate::text;
 use crate::vm::state::{Activity, TrapKind};
-use crate::{keys, text};
 
 /// A palette has 6 bits a channel, and machines widen them differently.
 const COLOR_TOLERANCE: u8 = 8;
@@ -20,96 +20,115 @@ const PING_INTERVAL: Duration = Duration::from_millis(500);
 /// A busy guest runs up to this many times slower than its own clock, on a loaded host.
 const SLOWEST_GUEST: u32 = 60;
 
-/// `Ok`, or what was found instead.
-type Holds = std::result::Result<(), String>;
+const MAX_FILMED_STEPS: usize = 24;
+
+const UNREAD_SCREEN: &str = "the screen is in a graphics mode, and what it shows could not be read as text";
 
 impl Guest<'_> {
-    /// Stops at the first expectation that fails. With `finally`, the guest then comes to rest, unless the steps end in a wait.
+    /// Stops at the first step that fails. With `finally`, the guest then comes to rest, unless the steps end in a wait.
     pub(super) fn run_steps(&mut self, steps: &[Step], finally: Option<Patience>) -> Result<Vec<CheckResult>> {
+        self.session.history.push((steps.to_vec(), finally));
         let mut results = Vec::new();
-        // Whether the guest has visibly got somewhere since its boot or the last input.
-        let mut has_answered = self.session.takes_input;
-        for step in steps {
-            if step.moves_the_guest_on() && !matches!(step, Step::WaitMs(_)) {
-                self.prepare_for_input(has_answered)?;
-            } else if matches!(step, Step::ExpectNoText(_)) && !has_answered {
-                self.settle(Patience::Glance)?;
-            }
-            self.session.got_network_step |= step.uses_network();
-            let holds = self.run_step(step)?;
-            has_answered = step.is_expectation() || matches!(step, Step::WaitMs(_));
-            if step.is_expectation() || holds.is_err() {
-                results.push(CheckResult {
-                    step: step.to_string(),
-                    passed: holds.is_ok(),
-                    detail: holds.clone().err().unwrap_or_default(),
-                });
-            }
-            if holds.is_err() {
-                return Ok(results);
-            }
-        }
-        if let Some(patience) = finally.filter(|_| !matches!(steps.last(), Some(Step::WaitMs(_)))) {
-            self.settle(patience)?;
-        }
+        self.play(steps, finally, &mut results)?;
+        self.session.has_failed_a_check |= results.iter().any(|result| !result.passed);
         Ok(results)
     }
 
-    /// A byte that arrives before the kernel has set up the PIC blocks the keyboard for good.
-    fn prepare_for_input(&mut self, has_answered: bool) -> Result<()> {
-        const REST_OF_SET_UP: Duration = Duration::from_millis(20);
-        if !self.session.takes_input && !has_answered {
-            self.settle(Patience::Glance)?;
-        } else if !self.session.takes_input && self.session.activity == Activity::Running {
-            self.advance(REST_OF_SET_UP, Instant::now() + self.timeout)?;
+    fn play(&mut self, steps: &[Step], finally: Option<Patience>, results: &mut Vec<CheckResult>) -> Result<()> {
+        let is_check = steps.iter().any(Step::is_expectation);
+        // Whether the guest has visibly got somewhere since its boot or the last input.
+        let mut has_answered = self.session.takes_input;
+        // Texts that must stay absent until the next input, each with its place in `results`.
+        let mut absent: Vec<(usize, &str)> = Vec::new();
+        // After a wait the check keeps the time itself, and none may be added.
+        let mut keeps_time = false;
+        for step in steps {
+            if step.moves_the_guest_on() && !matches!(step, Step::WaitMs(_)) {
+                if !absent.is_empty() && !keeps_time {
+                    self.settle(Patience::Glance)?;
+                }
+                if !self.stays_absent(&std::mem::take(&mut absent), results)? {
+                    return Ok(());
+                }
+                self.prepare_for_input(has_answered)?;
+                keeps_time = false;
+            }
+            match step {
+                Step::ExpectNoText(_) if !has_answered => self.settle(Patience::Glance)?,
+                // Text that is asked for later was only meant to be absent until then.
+                Step::ExpectText(text) | Step::ExpectStyled(Styled { text, .. }) => {
+                    absent.retain(|(_, unwanted)| !text.contains(unwanted));
+                }
+                Step::WaitMs(_) => (absent, keeps_time) = (Vec::new(), true),
+                _ => {}
+            }
+            self.session.got_network_step |= step.uses_network();
+            let holds = match step {
+                Step::WaitMs(span) => self.wait(Duration::from_millis(*span))?,
+                _ if step.is_expectation() => self.expect(step)?,
+                _ => self.give(step, is_check)?,
+            };
+            self.film(step)?;
+            has_answered = step.is_expectation() || matches!(step, Step::WaitMs(_));
+            if let Step::ExpectNoText(unwanted) = step {
+                absent.push((results.len(), unwanted));
+            }
+            if step.is_expectation() || holds.is_err() {
+                let detail = holds.clone().err().unwrap_or_default();
+                results.push(CheckResult { step: step.to_string(), passed: holds.is_ok(), detail });
+            }
+            if holds.is_err() {
+                return Ok(());
+            }
         }
-        (self.session.takes_input, self.session.rest) = (true, Rest::Unknown);
+        let patience = finally.or((!absent.is_empty() && !keeps_time).then_some(Patience::Glance));
+        if let Some(patience) = patience.filter(|_| !matches!(steps.last(), Some(Step::WaitMs(_)))) {
+            self.settle(patience)?;
+        }
+        self.stays_absent(if keeps_time { &[] } else { &absent }, results).map(drop)
+    }
+
+    fn film(&mut self, step: &Step) -> Result<()> {
+        let Some(film) = &mut self.session.film else { return Ok(()) };
+        let picture = (film.len() < MAX_FILMED_STEPS).then(|| png(&self.machine.picture()?)).transpose()?;
+        film.push((step.clone(), picture));
         Ok(())
     }
 
-    fn run_step(&mut self, step: &Step) -> Result<Holds> {
-        match step {
-            Step::Keys(typed) => {
-                self.session.got_keys = true;
-                self.machine.type_keys(&keys::parse(typed)?)?;
+    /// Turns the result of the first text that has appeared after all into the failure that ends the check.
+    fn stays_absent(&mut self, absent: &[(usize, &str)], results: &mut Vec<CheckResult>) -> Result<bool> {
+        let page = if absent.is_empty() { Page::default() } else { Look::take(self)?.page(self) };
+        for &(index, unwanted) in absent {
+            if let Err(why) = lacks(&page, unwanted) {
+                results.truncate(index + 1);
+                (results[index].passed, results[index].detail) = (false, format!("a moment later, {why}"));
+                return Ok(false);
             }
-            Step::Mouse(mouse) => {
-                self.session.got_mouse = true;
-                mouse_events(mouse).try_for_each(|event| self.machine.mouse(event))?;
-            }
-            Step::Serial(sent) => self.machine.send_serial(sent.as_bytes())?,
-            Step::Udp { port, text } => self.transmit(|peer, now| peer.send_udp(*port, text.as_bytes(), now))?,
-            Step::WaitMs(span) => return self.wait(Duration::from_millis(*span)),
-            _ => return self.expect(step),
         }
-        Ok(Ok(()))
+        Ok(true)
     }
 
     fn wait(&mut self, span: Duration) -> Result<Holds> {
-        let (start, deadline) = (
-            self.machine.guest_time(),
-            Instant::now() + self.timeout.max(span * SLOWEST_GUEST).min(self.timeout * SLOWEST_GUEST),
-        );
-        self.advance(span, deadline)?;
+        let (start, stopwatch) = (self.machine.guest_time(), Stopwatch::start(self.machine));
+        let limit = self.timeout.max(span * SLOWEST_GUEST).min(self.timeout * SLOWEST_GUEST);
         self.session.rest = Rest::Unknown;
-        let passed = self.machine.guest_time() - start;
-        Ok(if passed >= span || self.is_over() || Instant::now() < deadline {
-            Ok(())
-        } else {
-            Err(format!("only {} ms had passed at the time limit", passed.as_millis()))
-        })
+        let mut passed = Duration::ZERO;
+        while let Some(deadline) = stopwatch.deadline(self.machine, limit) {
+            self.advance(span.saturating_sub(passed), deadline)?;
+            passed = self.machine.guest_time() - start;
+            if passed >= span || self.is_over() || std::time::Instant::now() < deadline {
+                return Ok(Ok(()));
+            }
+        }
+        Ok(Err(format!("only {} ms had passed at the time limit", passed.as_millis())))
     }
 
     fn expect(&mut self, step: &Step) -> Result<Holds> {
-        if let Some(why) = step.why_hopeless() {
-            self.settle(Patience::Glance)?;
-            return Ok(Err(why));
-        }
         let pattern = match step {
             Step::ExpectRegex(pattern) | Step::ExpectPacket(pattern) => Some(check::regex(pattern)?),
             _ => None,
         };
-        let (mut watch, mut next_ping) = (Watch::new(self)?, Duration::ZERO);
+        let (mut watch, mut next_ping) = (Watch::new(self, Wait::Expectation)?, Duration::ZERO);
         loop {
             if let Step::Ping(address) = step
                 && self.machine.guest_time() >= next_ping
@@ -127,35 +146,35 @@ impl Guest<'_> {
     fn test(&mut self, step: &Step, pattern: Option<&regex::Regex>, look: &Look) -> Result<Holds> {
         let unless = |holds: bool, instead: &dyn Fn() -> String| if holds { Ok(()) } else { Err(instead()) };
         let peer = self.session.peer.as_ref();
-        Ok(match (step, &look.text) {
-            (Step::ExpectSerial(wanted), _) => {
-                let serial = self.machine.output()?.serial.text();
-                unless(serial.contains(wanted), &|| format!("the serial output is {:?}", text::clip(&serial, 120)))
+        Ok(match step {
+            Step::ExpectSerial(wanted) => {
+                let serial = &self.machine.output()?.serial;
+                unless(serial.contains(wanted), &|| {
+                    format!("the serial output is {:?}", text::clip(&serial.text(), 120))
+                })
             }
-            (Step::ExpectPixel { x, y, color }, _) => match &look.picture {
+            Step::ExpectPixel { x, y, color } => match &look.picture {
                 Some(picture) => pixel_is(picture, *x, *y, *color),
                 None => pixel_is(&self.machine.picture()?, *x, *y, *color),
             },
-            (Step::ExpectCpu(fact), _) => self.cpu_is(*fact)?,
-            (Step::Ping(_), _) => peer.map_or(Err(String::new()), |peer| peer.ping_result()),
-            (Step::ExpectPacket(_), _) => {
+            Step::ExpectCpu(fact) => self.cpu_is(*fact)?,
+            Step::Ping(_) => peer.map_or(Err(String::new()), |peer| peer.ping_result()),
+            Step::ExpectPacket(_) => {
                 unless(peer.zip(pattern).is_some_and(|(peer, pattern)| peer.guest_sent(pattern)), &|| {
                     "the guest sent no such frame".into()
                 })
             }
-            (Step::ExpectNoText(unwanted), text) => {
-                unless(!text.as_ref().is_some_and(|screen| shows(screen, unwanted)), &|| "it is on the screen".into())
-            }
-            (_, None) => {
-                Err("the screen is in a graphics mode, where text cannot be read; check pixels or serial output".into())
-            }
-            (Step::ExpectText(wanted), Some(screen)) => {
-                unless(shows(screen, wanted), &|| why_not_shown(screen, wanted))
-            }
-            (Step::ExpectStyled(styled), Some(screen)) => shows_styled(screen, styled),
-            (_, Some(screen)) => unless(pattern.is_some_and(|pattern| pattern.is_match(&screen.text())), &|| {
-                "nothing on the screen matches".into()
-            }),
+            _ => match (step, look.page(self)) {
+                (Step::ExpectNoText(unwanted), page) => lacks(&page, unwanted),
+                (_, page) if page.lines.is_empty() && !page.is_complete => Err(format!(
+                    "{UNREAD_SCREEN}; draw it in a VGA font or a whole ASCII table, or check pixels or serial output"
+                )),
+                (Step::ExpectText(wanted), page) => unless(page.shows(wanted), &|| why_not_shown(&page, wanted)),
+                (Step::ExpectStyled(styled), page) => shows_styled(&page, styled),
+                (_, page) => unless(pattern.is_some_and(|pattern| page.matches(pattern)), &|| {
+                    "nothing on the screen matches".into()
+                }),
+            },
         })
     }
 
@@ -173,38 +192,22 @@ impl Guest<'_> {
             (CpuFact::Vector(vector), Some(_)) => {
                 (entered(&[TrapKind::Exception, TrapKind::Software], vector), "that vector was never raised")
             }
-            (_, None) => crate::error::refuse!(
-                "{} does not show interrupts as they happen; use --backend qemu",
-                self.machine.name()
-            ),
+            (_, None) => (false, "the machine did not show its interrupts"),
         };
         Ok(if holds { Ok(()) } else { Err(instead.into()) })
     }
 }
 
-fn mouse_events(mouse: &Mouse) -> impl Iterator<Item = MouseEvent> {
-    let button = |button: Option<_>, down| button.map(|button| MouseEvent::Button { button, down });
-    let movement = Some(MouseEvent::Move { dx: mouse.dx, dy: mouse.dy });
-    [
-        button(mouse.press, true),
-        movement,
-        button(mouse.release, false),
-        button(mouse.click, true),
-        button(mouse.click, false),
-    ]
-    .into_iter()
-    .flatten()
+fn lacks(page: &Page, unwanted: &str) -> Holds {
+    match (page.shows(unwanted), page.is_complete) {
+        (true, _) => Err("it is on the screen".into()),
+        (false, false) => Err(format!("{UNREAD_SCREEN}, so it may be there")),
+        (false, true) => Ok(()),
+    }
 }
 
-/// Text may run over the end of a row, and may end in spaces, as a prompt does.
-fn shows(screen: &TextScreen, wanted: &str) -> bool {
-    let wanted = wanted.trim_end_matches('\n');
-    screen.text().contains(wanted)
-        || screen.cells.iter().map(|cell| cell.visible_glyph()).collect::<String>().contains(wanted)
-}
-
-fn why_not_shown(screen: &TextScreen, wanted: &str) -> String {
-    let text = screen.text();
+fn why_not_shown(page: &Page, wanted: &str) -> String {
+    let text = page.text();
     let likeness = |line: &&str| {
         (strsim::normalized_levenshtein(&line.to_lowercase(), &text::one_line(wanted, 200).to_lowercase()) * 1000.0)
             as u32
@@ -218,18 +221,14 @@ fn why_not_shown(screen: &TextScreen, wanted: &str) -> String {
     }
 }
 
-fn shows_styled(screen: &TextScreen, styled: &Styled) -> Holds {
-    let wanted: Vec<char> = styled.text.chars().collect();
+fn shows_styled(page: &Page, styled: &Styled) -> Holds {
     let mut instead = "it is not on the screen".to_owned();
-    for (start, cells) in screen.cells.windows(wanted.len()).enumerate() {
-        if !cells.iter().map(|cell| cell.visible_glyph()).eq(wanted.iter().copied()) {
-            continue;
-        }
-        let (row, column) = (start / screen.columns, start % screen.columns);
-        let miscoloured = cells.iter().find(|cell| {
+    for letters in page.places_of(&styled.text) {
+        let (row, column) = (letters[0].row, letters[0].column);
+        let miscoloured = letters.iter().find(|letter| {
             let wrong_ink =
-                cell.glyph() != ' ' && styled.color.is_some_and(|color| !color.matches(cell.attribute & 0xF));
-            wrong_ink || styled.background.is_some_and(|color| !color.matches(cell.attribute >> 4))
+                letter.glyph != ' ' && styled.color.is_some_and(|color| !color.matches(letter.attribute & 0xF));
+            wrong_ink || styled.background.is_some_and(|color| !color.matches(letter.attribute >> 4))
         });
         if miscoloured.is_none()
             && styled.row.is_none_or(|wanted| wanted == row)
@@ -239,7 +238,7 @@ fn shows_styled(screen: &TextScreen, styled: &Styled) -> Holds {
         }
         instead = format!(
             "it is at row {row}, column {column}, in {}",
-            screen::color_name(miscoloured.unwrap_or(&cells[0]).attribute)
+            screen::color_name(miscoloured.unwrap_or(&letters[0]).attribute)
         );
     }
     Err(instead)

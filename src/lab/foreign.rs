@@ -1,4 +1,4 @@
-//! Images that were built elsewhere: says what a file is if it cannot boot, and finds the kernel in an ISO.
+//! The files that the settings name: says what one is if it cannot be used, and finds the kernel in an image.
 
 use std::fs::File;
 use std::io::Read;
@@ -7,62 +7,159 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
+use crate::config::Config;
 use crate::error::{refusal, refuse};
+use crate::screen::Font;
 use crate::symbols::{self, Executable};
+use crate::vm::{DISK_PLACES, Drives, Medium};
 
-const SECTOR: u64 = 2048;
-/// A hobby kernel with all its debug information.
-const MAX_KERNEL_BYTES: u64 = 24 << 20;
-/// How much of an ISO is searched for a kernel.
+const CD_SECTOR: u64 = 2048;
+const DISK_SECTOR: u64 = 512;
+/// A hobby kernel with all its debug information, or its modules.
+const MAX_FILE_BYTES: u64 = 24 << 20;
+/// How much of an image is searched for a kernel.
 const MAX_SEARCHED_SECTORS: u64 = 64 << 10;
 
-pub(crate) enum ForeignImage {
-    Kernel(Executable),
-    Iso(PathBuf, Option<Executable>),
+/// Something bootable that our own build did not make.
+pub(crate) struct ForeignImage {
+    /// `None` if the kernel boots by Multiboot.
+    pub(super) medium: Option<Medium>,
+    pub(super) executable: Option<Executable>,
 }
 
 impl ForeignImage {
-    /// With both, `kernel` gives the symbols of what `iso` boots.
-    pub(crate) fn open(kernel: Option<&Path>, iso: Option<&Path>) -> Result<Option<Self>> {
-        let named = |path: &Path, error: anyhow::Error| refusal!("{} {error}.", path.display());
-        let kernel = kernel.map(|path| read_kernel(path).map_err(|error| named(path, error))).transpose()?;
-        let Some(iso) = iso else { return Ok(kernel.map(Self::Kernel)) };
-        let inside = examine_iso(iso).map_err(|error| named(iso, error))?;
-        Ok(Some(Self::Iso(iso.canonicalize()?, kernel.or(inside))))
+    /// What the settings `iso`, `floppy`, `disk` and `kernel` boot, as the files are now. `None` if nothing is bootable.
+    pub(crate) fn open(root: &Path, config: &Config) -> Result<Option<Self>> {
+        let kernel = config.kernel.as_ref().map(|path| with_file(root, path, |file, _| Executable::parse(read(file)?)));
+        let kernel = kernel.transpose()?;
+        let mut bootable = None;
+        if let Some(path) = &config.iso {
+            let examine = |file: &File, found: &Path| Ok((Medium::Iso(found.into()), examine_iso(file)?));
+            bootable = Some(with_file(root, path, examine)?);
+        }
+        for (path, medium) in [(config.floppy.as_ref(), Medium::Floppy), (config.disk.first(), Medium::Disk)] {
+            if let Some(path) = path.filter(|_| bootable.is_none()) {
+                let examine = |file: &File, _: &Path| Ok(has_boot_code(file).then(|| find_kernel(file, DISK_SECTOR)));
+                bootable = with_file(root, path, examine)?.map(|inside| (medium, inside.unwrap_or_default()));
+            }
+        }
+        if bootable.is_some() && !config.module.is_empty() {
+            refuse!(
+                "an image boots through its own loader, which --module cannot reach. Put the module into the image."
+            );
+        }
+        let (medium, inside) = bootable.unzip();
+        let executable = kernel.or(inside.flatten()).map(|executable| executable.in_project(root));
+        Ok((medium.is_some() || executable.is_some()).then_some(Self { medium, executable }))
     }
 }
 
-fn open(path: &Path) -> Result<File> {
-    match path.metadata() {
-        Err(error) => refuse!("cannot be read: {error}"),
-        Ok(found) if !found.is_file() => refuse!("is not a file"),
-        Ok(found) if found.len() == 0 => refuse!("is empty; build it again"),
-        Ok(_) => File::open(path).map_err(|error| refusal!("cannot be read: {error}")),
+/// What goes with any kernel, ours or not.
+#[derive(Default)]
+pub(super) struct Attachments {
+    pub(super) drives: Drives,
+    /// Each one's file name and contents.
+    pub(super) modules: Vec<(String, Vec<u8>)>,
+    pub(super) font: Option<Font>,
+}
+
+impl Attachments {
+    pub(super) fn open(root: &Path, config: &Config) -> Result<Self> {
+        if config.disk.len() > DISK_PLACES.len() {
+            refuse!("the machine has room for {} disks, and {} were given", DISK_PLACES.len(), config.disk.len());
+        }
+        let drive = |path: &PathBuf| with_file(root, path, |file, found| refuse_container(file).map(|()| found.into()));
+        let module = |path: &PathBuf| {
+            let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+            with_file(root, path, |file, _| Ok((name, read(file)?)))
+        };
+        let attachments = Self {
+            drives: Drives {
+                floppy: config.floppy.as_ref().map(drive).transpose()?,
+                disks: config.disk.iter().map(drive).collect::<Result<_>>()?,
+            },
+            modules: config.module.iter().map(module).collect::<Result<_>>()?,
+            font: config.font.as_ref().map(|path| with_file(root, path, |file, _| read_font(file))).transpose()?,
+        };
+        if attachments.modules.iter().map(|(_, bytes)| bytes.len() as u64).sum::<u64>() > MAX_FILE_BYTES {
+            refuse!("the modules hold more than {} MB; put the data on a --disk", MAX_FILE_BYTES >> 20);
+        }
+        Ok(attachments)
     }
 }
 
-fn read_kernel(path: &Path) -> Result<Executable> {
-    let mut bytes = Vec::new();
-    open(path)?.take(MAX_KERNEL_BYTES + 1).read_to_end(&mut bytes)?;
-    if bytes.len() as u64 > MAX_KERNEL_BYTES {
-        refuse!("is larger than {} MB; strip it, or put it on an ISO", MAX_KERNEL_BYTES >> 20);
-    }
-    Executable::parse(bytes)
-}
-
-fn examine_iso(path: &Path) -> Result<Option<Executable>> {
-    let file = open(path)?;
-    let sector = |number: u64| {
-        let mut bytes = [0; SECTOR as usize];
-        file.read_exact_at(&mut bytes, number * SECTOR).ok().map(|()| bytes)
+/// Lends the file and its real path. A relative path may come from a stranger's settings, or be a link that a build
+/// made, so it must stay in the workspace. An error of `examine` follows the file's name.
+fn with_file<T>(root: &Path, path: &Path, examine: impl FnOnce(&File, &Path) -> Result<T>) -> Result<T> {
+    let unreadable = |error| refusal!("cannot be read: {error}");
+    let open = || {
+        let real = root.join(path).canonicalize().map_err(unreadable)?;
+        if path.is_relative() && !real.starts_with(root) {
+            refuse!("leads out of the workspace. If it is yours, give its whole path as an option");
+        }
+        match real.metadata().map_err(unreadable)? {
+            found if !found.is_file() => refuse!("is not a file"),
+            found if found.len() == 0 => refuse!("is empty; build it again"),
+            _ => examine(&File::open(&real).map_err(unreadable)?, &real),
+        }
     };
-    let number_at = |bytes: &[u8], at: usize| {
-        u64::from(u32::from_le_bytes([bytes[at], bytes[at + 1], bytes[at + 2], bytes[at + 3]]))
+    open().map_err(|error| refusal!("{} {error}.", path.display()))
+}
+
+fn read(file: impl Read) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes).map_err(|error| refusal!("cannot be read: {error}"))?;
+    if bytes.len() as u64 > MAX_FILE_BYTES {
+        refuse!("is larger than {} MB; strip it, or put it on an ISO", MAX_FILE_BYTES >> 20);
+    }
+    Ok(bytes)
+}
+
+/// Distributions ship their console fonts compressed.
+fn read_font(file: &File) -> Result<Font> {
+    let bytes = read(file)?;
+    let bytes = if bytes.starts_with(b"\x1F\x8B") { read(flate2::read::GzDecoder::new(&bytes[..]))? } else { bytes };
+    Font::psf(&bytes).ok_or_else(|| refusal!("is not a whole PSF font of at most 32x64 pixels"))
+}
+
+fn first_sector(file: &File) -> [u8; DISK_SECTOR as usize] {
+    let mut sector = [0; DISK_SECTOR as usize];
+    let _ = file.read_at(&mut sector, 0);
+    sector
+}
+
+/// A guest would see a container's own header in place of the disk.
+fn refuse_container(file: &File) -> Result<()> {
+    let start = first_sector(file);
+    let formats: [(&[u8], _); 4] = [(b"QFI\xFB", "qcow2"), (b"<<< ", "VDI"), (b"KDMV", "VMDK"), (b"conectix", "VHD")];
+    match formats.into_iter().find(|(magic, _)| start.starts_with(magic)) {
+        Some((_, name)) => refuse!("is a {name} image. Make a raw one of it with `qemu-img convert -O raw`"),
+        None => Ok(()),
+    }
+}
+
+/// A data disk often has the signature too: with no code before its partition table, or with mkfs.fat's apology.
+fn has_boot_code(file: &File) -> bool {
+    const CODE_BYTES: usize = 440;
+    let sector = first_sector(file);
+    sector.ends_with(&[0x55, 0xAA])
+        && sector[..CODE_BYTES] != [0; CODE_BYTES]
+        && !String::from_utf8_lossy(&sector).contains("not a bootable disk")
+}
+
+fn number_at(bytes: &[u8], at: usize) -> u64 {
+    u32::from_le_bytes([bytes[at], bytes[at + 1], bytes[at + 2], bytes[at + 3]]).into()
+}
+
+fn examine_iso(file: &File) -> Result<Option<Executable>> {
+    let sector = |number: u64| {
+        let mut bytes = [0; CD_SECTOR as usize];
+        file.read_exact_at(&mut bytes, number * CD_SECTOR).ok().map(|()| bytes)
     };
     let Some(volume) = sector(16).filter(|volume| &volume[1..6] == b"CD001") else {
-        refuse!("is not an ISO image. Make one with grub-mkrescue, or give an ELF kernel with --kernel");
+        refuse!("is not an ISO image. Make one with grub-mkrescue, or use --kernel, --floppy or --disk");
     };
-    let sectors = file.metadata()?.len() / SECTOR;
+    let sectors = file.metadata()?.len() / CD_SECTOR;
     let catalog =
         sector(17).filter(|record| record[7..].starts_with(b"EL TORITO")).map(|record| number_at(&record, 71));
     let Some(catalog) = catalog else {
@@ -79,20 +176,25 @@ fn examine_iso(path: &Path) -> Result<Option<Executable>> {
             "boots only through UEFI, as 64-bit-only images do, and the machine is a 32-bit PC with a BIOS. grub-mkrescue needs the package grub-pc-bin for that"
         );
     }
-    // Files start on sector boundaries, so no directory has to be read.
+    find_kernel(file, CD_SECTOR)
+}
+
+/// The first Multiboot kernel. Files start on sector boundaries, so no directory has to be read.
+fn find_kernel(file: &File, sector: u64) -> Result<Option<Executable>> {
+    const EXECUTABLE: u8 = 2;
     let mut has_64_bit_kernel = false;
-    for number in 0..sectors.min(MAX_SEARCHED_SECTORS) {
-        const EXECUTABLE: u8 = 2;
-        let Some(start) = sector(number).filter(|start| start.starts_with(b"\x7FELF") && start[16] == EXECUTABLE)
-        else {
+    for offset in (0..(file.metadata()?.len() / sector).min(MAX_SEARCHED_SECTORS)).map(|number| number * sector) {
+        let mut header = [0; 52];
+        file.read_exact_at(&mut header, offset)?;
+        if !header.starts_with(b"\x7FELF") || header[16] != EXECUTABLE {
             continue;
-        };
+        }
         // The section headers end the file.
-        let length = if start[4] == 1 { number_at(&start, 32) + 40 * (number_at(&start, 48) & 0xFFFF) } else { 0 };
-        let mut bytes = vec![0; length.clamp(32 << 10, MAX_KERNEL_BYTES) as usize];
-        file.read_at(&mut bytes, number * SECTOR)?;
+        let length = if header[4] == 1 { number_at(&header, 32) + 40 * (number_at(&header, 48) & 0xFFFF) } else { 0 };
+        let mut bytes = vec![0; length.clamp(32 << 10, MAX_FILE_BYTES) as usize];
+        file.read_at(&mut bytes, offset)?;
         if symbols::multiboot_header(&bytes).is_ok() {
-            has_64_bit_kernel |= start[4] == 2;
+            has_64_bit_kernel |= header[4] == 2;
             if let Ok(kernel) = Executable::parse(bytes) {
                 return Ok(Some(kernel));
             }

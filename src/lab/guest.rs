@@ -5,30 +5,42 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::Boot;
+use super::foreign::Attachments;
+use super::observation::Png;
+use super::reading::Reader;
+use super::watch::Patience;
 use crate::build::Build;
+use crate::check::Step;
+use crate::config::Nic;
 use crate::packets::Peer;
 use crate::symbols::{self, Executable};
 use crate::text;
-use crate::vm::Machine;
 use crate::vm::state::Activity;
+use crate::vm::{Image, Machine, Probe};
 
 /// The peer answers between spans, so this is the longest that a guest waits for it.
 const NETWORK_SPAN: Duration = Duration::from_millis(5);
 /// QEMU's e1000 takes no frame for a second after its receiver is set up, and a pause drops those that wait.
 const E1000_WAKE_UP: Duration = Duration::from_millis(1050);
 
+/// A host that gives the machine less than this share of its time is not waited for.
+const LEAST_SHARE: u32 = 30;
+
+/// `Ok`, or what was found instead.
+pub(super) type Holds = std::result::Result<(), String>;
+
+#[derive(Clone)]
 pub(super) enum Kernel {
     Built(Rc<Build>),
     /// Built elsewhere; an ISO may hold no kernel that we can find.
-    Foreign(Option<Executable>),
+    Foreign(Option<Rc<Executable>>),
 }
 
 impl Kernel {
     pub(super) fn executable(&self) -> Option<&Executable> {
         match self {
             Self::Built(build) => Some(&build.executable),
-            Self::Foreign(executable) => executable.as_ref(),
+            Self::Foreign(executable) => executable.as_deref(),
         }
     }
 
@@ -56,10 +68,27 @@ pub(super) enum Rest {
     Stuck,
 }
 
+/// All that it takes to boot the same way again.
+#[derive(Clone)]
+pub(super) struct Plan {
+    pub(super) image: Image,
+    /// For the boot loader.
+    pub(super) limit: Duration,
+    pub(super) nic: Nic,
+    pub(super) attachments: Rc<Attachments>,
+}
+
 /// What lasts from a boot to the next.
 pub(super) struct Session {
     pub(super) kernel: Kernel,
-    pub(super) boot: Boot,
+    pub(super) plan: Plan,
+    pub(super) reader: Reader,
+    /// Each call of `run_steps` so far.
+    pub(super) history: Vec<(Vec<Step>, Option<Patience>)>,
+    /// While a trial is filmed, its steps so far.
+    pub(super) film: Option<Vec<(Step, Option<Png>)>>,
+    /// In a replay, what it looks out for.
+    pub(super) probe: Option<Probe>,
     pub(super) peer: Option<Peer>,
     pub(super) nic_is_waking: bool,
     pub(super) activity: Activity,
@@ -69,6 +98,61 @@ pub(super) struct Session {
     pub(super) got_keys: bool,
     pub(super) got_mouse: bool,
     pub(super) got_network_step: bool,
+    pub(super) has_failed_a_check: bool,
+    pub(super) death_is_expected: bool,
+}
+
+impl Session {
+    pub(super) fn new(kernel: Kernel, plan: Plan) -> Self {
+        Self {
+            kernel,
+            reader: Reader::new(plan.attachments.clone()),
+            history: Vec::new(),
+            film: None,
+            probe: None,
+            peer: (plan.nic != Nic::None).then(Peer::default),
+            nic_is_waking: plan.nic == Nic::E1000,
+            plan,
+            activity: Activity::Running,
+            rest: Rest::Unknown,
+            takes_input: false,
+            got_keys: false,
+            got_mouse: false,
+            got_network_step: false,
+            has_failed_a_check: false,
+            death_is_expected: false,
+        }
+    }
+
+    /// Forgets all that a reboot ends.
+    pub(super) fn restart(&mut self) {
+        let fresh = Self::new(self.kernel.clone(), self.plan.clone());
+        let last = std::mem::replace(self, fresh);
+        (self.history, self.probe, self.has_failed_a_check) = (last.history, last.probe, last.has_failed_a_check);
+        self.film = last.film;
+    }
+}
+
+/// Measures the host's time by what the machine got of it, so that a starved host fails no check.
+#[derive(Clone, Copy)]
+pub(super) struct Stopwatch {
+    wall: Instant,
+    effort: Option<Duration>,
+}
+
+impl Stopwatch {
+    pub(super) fn start(machine: &dyn Machine) -> Self {
+        Self { wall: Instant::now(), effort: machine.effort() }
+    }
+
+    /// When `limit` will be reached at the earliest. `None` once it has been.
+    pub(super) fn deadline(self, machine: &dyn Machine, limit: Duration) -> Option<Instant> {
+        let spent = match self.effort.zip(machine.effort()) {
+            Some((start, now)) => now.saturating_sub(start).max(self.wall.elapsed() / LEAST_SHARE),
+            None => self.wall.elapsed(),
+        };
+        Some(Instant::now() + limit.checked_sub(spent)?)
+    }
 }
 
 pub(super) struct Guest<'a> {
@@ -104,6 +188,13 @@ impl Guest<'_> {
             self.session.activity = self.machine.run(E1000_WAKE_UP, Instant::now() + self.timeout * 3)?;
         }
         self.machine.exchange_frames(&frames).map(drop)
+    }
+
+    /// The kernel is known and runs in protected mode, so each of its interrupts is seen. Firmware and boot loaders
+    /// wait for disks and clocks in ways that are not.
+    pub(super) fn is_transparent(&mut self) -> Result<bool> {
+        let is_known = self.session.kernel.executable().is_some() && !self.machine.awaits_entry();
+        Ok(is_known && self.machine.traps().is_some() && self.machine.registers()?.protected_mode())
     }
 
     pub(super) fn is_storming(&self) -> bool {

@@ -26,6 +26,10 @@ pub(crate) enum Outcome {
 pub(crate) enum Boot {
     Direct,
     Iso,
+    #[value(skip)]
+    Floppy,
+    #[value(skip)]
+    Disk,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -43,6 +47,8 @@ pub(crate) struct Observation {
     pub(crate) polling: Option<String>,
     /// A handler keeps returning to the instruction that raises `exception`.
     pub(crate) faults_for_ever: bool,
+    /// The kernel has stopped for good in the handler of `exception`, and no check expected that.
+    pub(crate) died_in_handler: bool,
     /// Empty when nothing looks wrong.
     pub(crate) diagnosis: String,
     /// `None` when nothing was booted.
@@ -57,7 +63,7 @@ pub(crate) struct Observation {
     /// The capture of all frames since the boot, from the workspace's root.
     pub(crate) pcap: Option<String>,
     pub(crate) diagnostics: Vec<Diagnostic>,
-    /// One for each expectation, up to the first that failed.
+    /// One for each expectation and for input that was not read, up to the first that failed.
     pub(crate) checks: Vec<CheckResult>,
     pub(crate) boot: Option<Boot>,
     /// How long the kernel has run, in its own time.
@@ -68,9 +74,9 @@ pub(crate) struct Observation {
     pub(crate) png: Option<Png>,
     #[serde(skip)]
     pub(crate) capture: Option<Vec<u8>>,
-    /// The first steps of a check, each with the screen after it.
+    /// The steps of a filmed trial, the first ones each with the screen after it.
     #[serde(skip)]
-    pub(crate) played: Vec<(Step, Png)>,
+    pub(crate) played: Vec<(Step, Option<Png>)>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -120,9 +126,11 @@ pub(crate) struct Timings {
 }
 
 impl Observation {
-    /// Built, and neither crashed nor stuck on an exception.
+    /// Built, and neither crashed nor stuck on an exception or in its handler.
     pub(crate) fn is_sound(&self) -> bool {
-        !matches!(self.outcome, Outcome::BuildFailed | Outcome::Crashed) && !self.faults_for_ever
+        !matches!(self.outcome, Outcome::BuildFailed | Outcome::Crashed)
+            && !self.faults_for_ever
+            && !self.died_in_handler
     }
 
     /// Sound, and every check passed.

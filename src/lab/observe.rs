@@ -7,11 +7,12 @@ use image::ImageEncoder;
 use image::codecs::png::{CompressionType, FilterType, PngEncoder};
 
 use super::guest::{Guest, Kernel, Rest};
-use super::observation::{ColorRun, Observation, Outcome, Png, Screen, ScreenMode};
+use super::observation::{Boot, CheckResult, ColorRun, Observation, Outcome, Png, Screen, ScreenMode};
 use super::watch::is_black;
-use crate::diagnose::{self, Evidence};
+use crate::diagnose::{self, Evidence, Finding};
 use crate::screen::{PLAIN, TextScreen};
 use crate::text;
+use crate::vm::Medium;
 use crate::vm::state::Activity;
 
 /// Of each port's output; checks see far more.
@@ -31,10 +32,17 @@ impl Guest<'_> {
         let ports = self.machine.output()?;
         let has_other_output =
             ports.serial.total + ports.debug.total > 0 || session.peer.as_ref().is_some_and(|peer| peer.counts().0 > 0);
+        // A loader may have entered the kernel somewhere else than its file says.
+        let here = self.machine.awaits_entry().then(|| self.machine.read_memory(state.registers.eip, 4)).transpose()?;
+        let is_in_loader = here.zip(session.kernel.executable()).is_some_and(|(code, executable)| {
+            code.is_none_or(|code| code == [0; 4] || !executable.bytes_at(state.registers.eip).starts_with(&code))
+        });
         let machine = RefCell::new(&mut *self.machine);
         Ok(rules(&Evidence {
             state: &state,
-            executable: session.kernel.executable(),
+            executable: session.kernel.executable().filter(|_| !is_in_loader),
+            is_in_loader,
+            has_drives: !session.plan.image.drives.is_empty(),
             memory: &|address, length| machine.borrow_mut().read_memory(address, length).ok().flatten(),
             source: &|path| session.kernel.source(path),
             text,
@@ -47,13 +55,25 @@ impl Guest<'_> {
         }))
     }
 
-    /// Everything but the checks and the timings.
-    pub(super) fn observe(&mut self) -> Result<Observation> {
+    /// What the rules make of the processor's state alone.
+    pub(super) fn finding(&mut self) -> Result<Finding> {
+        self.with_evidence(None, false, diagnose::diagnose)
+    }
+
+    /// Everything but the checks, whose results are given, and the timings.
+    pub(super) fn observe(&mut self, checks: &[CheckResult]) -> Result<Observation> {
         let (text, picture) = (self.machine.text_screen()?, self.machine.picture()?);
         let blank = text.as_ref().map_or_else(|| is_black(&picture), TextScreen::is_blank);
-        let (finding, activity) = self.with_evidence(text.as_ref(), blank, |evidence| {
+        let is_as_wanted = !checks.is_empty() && checks.iter().all(|check| check.passed);
+        let (finding, activity) = self.with_evidence(text.as_ref(), blank && !is_as_wanted, |evidence| {
             (diagnose::diagnose(evidence), evidence.state.activity.clone())
         })?;
+        let is_expected = finding.death.as_ref().map(|death| self.checks_expect(death)).transpose()?;
+        let session = &mut *self.session;
+        let readable = match &text {
+            Some(text) => text.text(),
+            None => session.reader.read(&picture, session.kernel.executable(), &session.plan.image).text(),
+        };
         let (exception, exception_detail) = finding.exception().unzip();
         let ports = self.machine.output()?;
         let mut frames = finding.frames.into_iter();
@@ -74,7 +94,7 @@ impl Guest<'_> {
                 mode: if text.is_some() { ScreenMode::Text } else { ScreenMode::Graphics },
                 width: picture.width(),
                 height: picture.height(),
-                text: text.as_ref().map(TextScreen::text).unwrap_or_default(),
+                text: readable,
                 colors: text.as_ref().map(color_runs).unwrap_or_default(),
                 blank,
                 changing: self.session.rest == Rest::Changing,
@@ -83,7 +103,13 @@ impl Guest<'_> {
             serial: text::clip(&ports.serial.text(), MAX_OUTPUT_CHARACTERS),
             debug_output: text::clip(&ports.debug.text(), MAX_OUTPUT_CHARACTERS),
             faults_for_ever: self.is_storming(),
-            boot: Some(self.session.boot),
+            died_in_handler: is_expected == Some(false),
+            boot: Some(match self.session.plan.image.medium {
+                Medium::Direct(_) => Boot::Direct,
+                Medium::Iso(_) => Boot::Iso,
+                Medium::Floppy => Boot::Floppy,
+                Medium::Disk => Boot::Disk,
+            }),
             guest_ms: self.machine.guest_time().as_millis() as u64,
             ..Observation::default()
         };

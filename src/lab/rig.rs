@@ -6,14 +6,15 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 
-use super::guest::{Guest, Kernel, Rest, Session};
+use super::foreign::Attachments;
+use super::guest::{Guest, Kernel, Plan, Session};
 use super::observation::{Diagnostic, Timings};
-use super::{Boot, ForeignImage, Observation, Patience};
+use super::watch::Patience;
+use super::{Boot, ForeignImage, Observation};
 use crate::build::{Build, Builder, Built};
-use crate::check::Step;
+use crate::check::{CpuFact, Step};
 use crate::config::{Config, Nic};
 use crate::error::refuse;
-use crate::packets::Peer;
 use crate::symbols::{self, Executable};
 use crate::vm::state::{Activity, Crash};
 use crate::vm::{self, KernelLayout, Machine, Medium};
@@ -30,6 +31,18 @@ pub(crate) struct Trial<'a> {
     pub(crate) boot: Boot,
     pub(crate) steps: &'a [Step],
     pub(crate) patience: Patience,
+    /// Keeps the screen after each step.
+    pub(crate) is_filmed: bool,
+}
+
+impl<'a> Trial<'a> {
+    pub(crate) fn glance(boot: Boot, steps: &'a [Step]) -> Self {
+        Self { boot, steps, patience: Patience::Glance, is_filmed: false }
+    }
+
+    pub(crate) fn thorough(boot: Boot, steps: &'a [Step]) -> Self {
+        Self { boot, steps, patience: Patience::Thorough, is_filmed: false }
+    }
 }
 
 /// What a build that linked has made.
@@ -40,6 +53,8 @@ pub(crate) struct Image<'a> {
 }
 
 pub(crate) struct Lab {
+    /// Where the relative paths of the settings start.
+    root: PathBuf,
     config: Config,
     builder: Builder,
     machine: Box<dyn Machine>,
@@ -52,6 +67,7 @@ impl Lab {
     /// Finds the machine, and starts nothing. It reads no source from `scratch`, and writes only in its `.maraging/`.
     pub(crate) fn new(scratch: &Workspace, config: &Config) -> Result<Self> {
         Ok(Self {
+            root: scratch.root().into(),
             config: config.clone(),
             builder: Builder::new(scratch, config),
             machine: vm::open(scratch, config)?,
@@ -74,14 +90,17 @@ impl Lab {
     /// Builds the kernel and its ISO without booting. It failed if a diagnostic is an error.
     pub(crate) fn compile(&mut self, sources: &Sources) -> Result<Vec<Diagnostic>> {
         Ok(match self.build(sources)? {
-            Ok(build) => self.medium(&build, Boot::Iso).map(|_| build.warnings.clone())?,
+            Ok(build) => self
+                .medium(&build, Boot::Iso, &Attachments::open(&self.root, &self.config)?)
+                .map(|_| build.warnings.clone())?,
             Err(diagnostics) => diagnostics,
         })
     }
 
-    /// `None` unless the last build linked.
-    pub(crate) fn image(&self) -> Option<Image<'_>> {
-        Some(Image { kernel: &self.last_build.as_ref()?.executable.bytes, iso: self.last_iso.as_deref() })
+    /// `None` unless the last build was of these sources, and linked.
+    pub(crate) fn image_of(&self, sources: &Sources) -> Option<Image<'_>> {
+        let build = self.last_build.as_ref().filter(|build| build.sources == *sources)?;
+        Some(Image { kernel: &build.executable.bytes, iso: self.last_iso.as_deref() })
     }
 
     /// Builds, boots afresh, runs the steps and observes. The guest stays, paused.
@@ -96,37 +115,39 @@ impl Lab {
             Ok(build) => build,
             Err(diagnostics) => return Ok(build_failure(diagnostics, start)),
         };
-        let boot = if build.needs_grub || !self.machine.boots_directly() { Boot::Iso } else { trial.boot };
-        let medium = self.medium(&build, boot)?;
+        let attachments = Attachments::open(&self.root, &self.config)?;
+        let needs_grub = build.needs_grub || !attachments.modules.is_empty() || !self.machine.boots_directly();
+        let medium = self.medium(&build, if needs_grub { Boot::Iso } else { trial.boot }, &attachments)?;
         let built = Instant::now();
-        self.boot(medium, Kernel::Built(build), OWN_BOOT_LIMIT)?;
-        self.examine(trial.steps, Some(trial.patience), start, built)
+        self.boot(medium, Kernel::Built(build), Rc::new(attachments), OWN_BOOT_LIMIT)?;
+        self.put_through(trial, start, built)
     }
 
     /// As `run`, for an image that was built elsewhere. It always boots through its own loader or GRUB.
     pub(crate) fn run_image(&mut self, image: ForeignImage, trial: &Trial<'_>) -> Result<Observation> {
         let start = Instant::now();
         self.refuse_impossible(trial.steps)?;
-        let (iso, executable, has_own_menu) = match image {
-            ForeignImage::Iso(iso, executable) => (iso, executable, true),
-            ForeignImage::Kernel(executable) => match symbols::multiboot_header(&executable.bytes) {
-                Ok(_) => (self.builder.iso(&executable.bytes)?, Some(executable), false),
-                Err(problem) => {
-                    return Ok(build_failure(
-                        vec![Diagnostic::error(None, format!("GRUB cannot load this kernel: {problem}"))],
-                        start,
-                    ));
-                }
-            },
+        let attachments = Rc::new(Attachments::open(&self.root, &self.config)?);
+        let has_own_loader = image.medium.is_some();
+        let kernel = image.executable.as_ref().map_or(&[][..], |executable| &executable.bytes);
+        let medium = match image.medium.ok_or(()).map_err(|()| symbols::multiboot_header(kernel)) {
+            Ok(medium) => medium,
+            Err(Ok(_)) => Medium::Iso(self.builder.iso(kernel, &attachments.modules)?),
+            Err(Err(problem)) => {
+                let error = Diagnostic::error(None, format!("GRUB cannot load this kernel: {problem}"));
+                return Ok(build_failure(vec![error], start));
+            }
         };
         let built = Instant::now();
-        let limit = if has_own_menu { self.timeout().max(MENU_LIMIT) } else { OWN_BOOT_LIMIT };
-        self.boot(Medium::Iso(iso.clone()), Kernel::Foreign(executable), limit)?;
+        let limit = if has_own_loader { self.timeout().max(MENU_LIMIT) } else { OWN_BOOT_LIMIT };
+        self.boot(medium.clone(), Kernel::Foreign(image.executable.map(Rc::new)), attachments.clone(), limit)?;
         // A menu may be waiting for a key, which the steps can give.
-        if has_own_menu && self.machine.state()?.activity == Activity::Crashed(Crash::NotEntered) {
-            self.boot(Medium::Iso(iso), Kernel::Foreign(None), limit)?;
+        let gave_up =
+            !self.machine.awaits_entry() && self.machine.state()?.activity == Activity::Crashed(Crash::NotEntered);
+        if has_own_loader && gave_up {
+            self.boot(medium, Kernel::Foreign(None), attachments, limit)?;
         }
-        self.examine(trial.steps, Some(trial.patience), start, built)
+        self.put_through(trial, start, built)
     }
 
     /// Whether there is a guest, and it runs these sources.
@@ -141,6 +162,12 @@ impl Lab {
         self.refuse_impossible(steps)?;
         let ends_in_input = steps.last().is_some_and(|step| !step.is_expectation());
         self.examine(steps, ends_in_input.then_some(Patience::Glance), start, start)
+    }
+
+    /// Watches the guest until it rests, then observes.
+    pub(crate) fn come_to_rest(&mut self) -> Result<Observation> {
+        let start = Instant::now();
+        self.examine(&[], Some(Patience::Thorough), start, start)
     }
 
     /// `registers`, `gdt`, `idt`, `pic`, `paging`, `stack`, `nic`, a global's name, or an address such as `0xB8000`.
@@ -165,9 +192,9 @@ impl Lab {
         Ok(built)
     }
 
-    fn medium(&mut self, build: &Build, boot: Boot) -> Result<Medium> {
+    fn medium(&mut self, build: &Build, boot: Boot, attachments: &Attachments) -> Result<Medium> {
         let executable = &build.executable;
-        let iso = (boot == Boot::Iso).then(|| self.builder.iso(&executable.bytes)).transpose()?;
+        let iso = (boot == Boot::Iso).then(|| self.builder.iso(&executable.bytes, &attachments.modules)).transpose()?;
         self.last_iso.clone_from(&iso);
         let segments = || {
             executable
@@ -179,25 +206,19 @@ impl Lab {
         Ok(iso.map_or_else(|| Medium::Direct(segments()), Medium::Iso))
     }
 
-    fn boot(&mut self, medium: Medium, kernel: Kernel, limit: Duration) -> Result<()> {
+    fn boot(&mut self, medium: Medium, kernel: Kernel, attachments: Rc<Attachments>, limit: Duration) -> Result<()> {
         cancel::check()?;
         self.session = None;
-        let boot = if matches!(medium, Medium::Iso(_)) { Boot::Iso } else { Boot::Direct };
-        self.machine.boot(&vm::Image { medium, kernel: kernel.executable().map(layout) }, Instant::now() + limit)?;
-        let peer = (self.config.nic != Nic::None).then(Peer::default);
-        self.session = Some(Session {
-            kernel,
-            boot,
-            peer,
-            nic_is_waking: self.config.nic == Nic::E1000,
-            activity: Activity::Running,
-            rest: Rest::Unknown,
-            takes_input: false,
-            got_keys: false,
-            got_mouse: false,
-            got_network_step: false,
-        });
+        let image = vm::Image { medium, drives: attachments.drives.clone(), kernel: kernel.executable().map(layout) };
+        self.machine.boot(&image, Instant::now() + limit)?;
+        self.session = Some(Session::new(kernel, Plan { image, limit, nic: self.config.nic, attachments }));
         Ok(())
+    }
+
+    fn put_through(&mut self, trial: &Trial<'_>, start: Instant, built: Instant) -> Result<Observation> {
+        self.guest()?.session.film = trial.is_filmed.then(Vec::new);
+        let seen = self.examine(trial.steps, Some(trial.patience), start, built)?;
+        Ok(Observation { played: self.guest()?.session.film.take().unwrap_or_default(), ..seen })
     }
 
     fn examine(
@@ -212,7 +233,7 @@ impl Lab {
         if finally.is_some() || !steps.is_empty() {
             guest.catch_polling()?;
         }
-        let observation = guest.observe()?;
+        let observation = guest.observe(&checks)?;
         let timings_ms = Timings {
             build: milliseconds(built - start),
             boot: milliseconds(built.elapsed()),
@@ -236,12 +257,21 @@ impl Lab {
 
     /// Refuses steps that no kernel could pass on this machine.
     pub(crate) fn refuse_impossible(&self, steps: &[Step]) -> Result<()> {
-        match steps.iter().find(|step| step.uses_network() && self.config.nic == Nic::None) {
-            Some(step) => refuse!(
-                "the step `{step}` needs a network card, and the machine has none; the user adds one with --nic rtl8139"
-            ),
-            None => steps.iter().try_for_each(Step::validate),
+        for step in steps {
+            step.validate()?;
+            if step.uses_network() && self.config.nic == Nic::None {
+                refuse!(
+                    "the step `{step}` needs a network card, and the machine has none; the user adds one with --nic rtl8139"
+                );
+            }
+            if matches!(step, Step::ExpectCpu(CpuFact::Irq(_) | CpuFact::Vector(_))) && !self.machine.follows_traps() {
+                refuse!("{} does not show interrupts as they happen; use --backend qemu", self.machine.name());
+            }
+            if let Some(why) = step.why_hopeless().filter(|_| self.config.font.is_none()) {
+                refuse!("the step `{step}` can never pass: {why}. If the kernel draws it, name its font with --font");
+            }
         }
+        Ok(())
     }
 }
 
@@ -249,7 +279,14 @@ fn layout(executable: &Executable) -> KernelLayout {
     let address = |name| executable.symbol(name).map(|symbol| symbol.address);
     let stack_guard =
         address("maraging_stack_guard").zip(address("maraging_stack_bottom")).map(|(start, end)| start..end);
-    KernelLayout { entry: executable.physical_entry(), extent: executable.extent(), stack_guard }
+    let first_bytes = executable.bytes_at(executable.entry()).iter().take(8).copied().collect();
+    KernelLayout {
+        entry: executable.physical_entry(),
+        virtual_entry: executable.entry(),
+        first_bytes,
+        extent: executable.extent(),
+        stack_guard,
+    }
 }
 
 fn build_failure(diagnostics: Vec<Diagnostic>, start: Instant) -> Observation {

@@ -5,19 +5,24 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use image::RgbImage;
 
-use super::guest::{Guest, Rest};
+use super::guest::{Guest, Kernel, Rest, Stopwatch};
 use crate::diagnose;
-use crate::screen::TextScreen;
+use crate::screen::{Page, TextScreen};
 use crate::vm::state::{Activity, Registers};
 
 const LONGEST_SPAN: Duration = Duration::from_millis(100);
 /// Longer than the slowest tick of the PC's timer.
 const TICK: Duration = Duration::from_millis(60);
+/// Longer than the slowest interrupt that a kernel can ask of the clock, twice over.
+const SLOW_TICK: Duration = Duration::from_millis(2100);
+/// A boot that keeps making progress may take this many times the longest wait.
+const SLOW_BOOT_FACTOR: u32 = 6;
 /// Samples of a busy guest that are taken close together, to find a loop that makes no progress.
 const CLOSE_SAMPLES: usize = 8;
 const MAX_SAMPLES: usize = 64;
 /// The timer, the clock and the VGA's retrace: a loop that reads one of them is waiting for time to pass.
 const TIME_PORTS: [u16; 8] = [0x40, 0x41, 0x42, 0x43, 0x61, 0x70, 0x71, 0x3DA];
+const DRIVE_PORTS: [std::ops::Range<u16>; 3] = [0x170..0x178, 0x1F0..0x1F8, 0x3F0..0x3F8];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Patience {
@@ -41,6 +46,13 @@ impl Patience {
     }
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Wait {
+    Rest(Patience),
+    /// Giving up fails a check, so it takes more.
+    Expectation,
+}
+
 /// All that a guest has put out so far.
 #[derive(PartialEq)]
 pub(super) struct Look {
@@ -51,13 +63,29 @@ pub(super) struct Look {
 }
 
 impl Look {
-    fn take(guest: &mut Guest<'_>) -> Result<Self> {
+    pub(super) fn take(guest: &mut Guest<'_>) -> Result<Self> {
         let text = guest.machine.text_screen()?;
         let picture = if text.is_none() { Some(guest.machine.picture()?) } else { None };
         let ports = guest.machine.output()?;
         let other_output =
             ports.serial.total + ports.debug.total + guest.session.peer.as_ref().map_or(0, |peer| peer.counts().0);
         Ok(Self { text, picture, other_output })
+    }
+
+    pub(super) fn page(&self, guest: &mut Guest<'_>) -> Page {
+        let session = &mut *guest.session;
+        let drawn = |picture| session.reader.read(picture, session.kernel.executable(), &session.plan.image);
+        self.text.as_ref().map(Page::from).or_else(|| self.picture.as_ref().map(drawn)).unwrap_or_default()
+    }
+
+    /// More was put out than at `earlier`, as by a boot log and not by a clock or a spinner.
+    fn has_grown_from(&self, earlier: &Self) -> bool {
+        let texts = self.text.as_ref().zip(earlier.text.as_ref()).map(|(now, then)| (now.text(), then.text()));
+        let has_scrolled = |now: &str, then: &str| {
+            now.lines().next() != then.lines().next() && now.lines().last() != then.lines().last()
+        };
+        self.other_output > earlier.other_output
+            || texts.is_some_and(|(now, then)| now.len() > then.len() || has_scrolled(&now, &then))
     }
 
     fn is_empty(&self) -> bool {
@@ -76,29 +104,41 @@ type Sample = (Registers, Vec<u8>);
 
 pub(super) struct Watch {
     pub(super) look: Look,
+    wait: Wait,
     start: Duration,
-    deadline: Instant,
+    stopwatch: Stopwatch,
+    /// While someone else's kernel boots: the machine's measure of progress.
+    progress: Option<u64>,
+    /// When the boot last made progress; the time limit counts from there.
+    last_progress: (Duration, Stopwatch),
     span: Duration,
     last_change: Duration,
     /// How many traps there have been, and when that last grew.
     traps: (u64, Duration),
     samples: Vec<Sample>,
+    /// A loop that turned out to be at work is left alone until then.
+    next_sampling: Duration,
     /// Whether a sample has come up twice.
     repeats: bool,
     reads_time: bool,
 }
 
 impl Watch {
-    pub(super) fn new(guest: &mut Guest<'_>) -> Result<Self> {
-        let now = guest.machine.guest_time();
+    pub(super) fn new(guest: &mut Guest<'_>, wait: Wait) -> Result<Self> {
+        let (now, stopwatch) = (guest.machine.guest_time(), Stopwatch::start(guest.machine));
+        let is_booting = matches!(guest.session.kernel, Kernel::Foreign(_)) && !guest.session.takes_input;
         Ok(Self {
             look: Look::take(guest)?,
+            wait,
             start: now,
-            deadline: Instant::now() + guest.timeout,
+            stopwatch,
+            progress: is_booting.then(|| guest.machine.progress()).transpose()?,
+            last_progress: (now, stopwatch),
             span: guest.machine.shortest_run(),
             last_change: now,
             traps: (trap_count(guest), now),
             samples: Vec::new(),
+            next_sampling: now,
             repeats: false,
             reads_time: false,
         })
@@ -106,34 +146,60 @@ impl Watch {
 
     /// Runs one span and looks again. False, with `rest` set, if more waiting is of no use or the time is up.
     pub(super) fn advance(&mut self, guest: &mut Guest<'_>) -> Result<bool> {
-        let now = guest.machine.guest_time();
-        if guest.is_over() || self.is_stuck(guest) {
+        if guest.is_over() || self.is_stuck(guest)? {
             guest.session.rest = Rest::Stuck;
             return Ok(false);
         }
-        if now - self.start >= guest.timeout || Instant::now() >= self.deadline {
+        let now = guest.machine.guest_time();
+        let left = |(start, stopwatch): (Duration, Stopwatch), limit| {
+            stopwatch.deadline(guest.machine, limit).filter(|_| now - start < limit)
+        };
+        let whole = left((self.start, self.stopwatch), guest.timeout * SLOW_BOOT_FACTOR);
+        let Some(deadline) = whole.and(left(self.last_progress, guest.timeout)) else {
             guest.session.rest =
                 if (now - self.last_change) * 2 > now - self.start { Rest::Still } else { Rest::Changing };
             return Ok(false);
-        }
-        guest.advance(self.span, self.deadline)?;
+        };
+        let (was_idle, traps) = (guest.session.activity == Activity::Idle, trap_count(guest));
+        guest.advance(self.span, deadline)?;
         guest.session.rest = Rest::Unknown;
-        let (now, look) = (guest.machine.guest_time(), Look::take(guest)?);
-        if look != self.look {
-            (self.look, self.last_change, self.repeats) = (look, now, false);
-            self.samples.clear();
+        let now = guest.machine.guest_time();
+        let has_slept = was_idle
+            && guest.session.activity == Activity::Idle
+            && trap_count(guest) == traps
+            && guest.is_transparent()?;
+        if !has_slept {
+            self.look_again(guest)?;
         }
         if trap_count(guest) != self.traps.0 {
             self.traps = (trap_count(guest), now);
         }
-        let is_busy = guest.session.activity == Activity::Running && guest.machine.traps().is_some();
+        let is_busy =
+            guest.session.activity == Activity::Running && guest.machine.traps().is_some() && now >= self.next_sampling;
         if is_busy && !self.repeats && self.samples.len() < MAX_SAMPLES {
             self.sample(guest)?;
         }
         let sampling_closely = is_busy && !self.repeats && (2..CLOSE_SAMPLES).contains(&self.samples.len());
         let shortest = guest.machine.shortest_run();
-        self.span = if sampling_closely { shortest } else { (now - self.start).min(LONGEST_SPAN).max(shortest) };
+        // Half of the silence so far is short enough to see what each turn of a slow timer brings.
+        let longest = if has_slept { LONGEST_SPAN.max((now - self.traps.1) / 2) } else { LONGEST_SPAN };
+        self.span = if sampling_closely { shortest } else { (now - self.start).min(longest).max(shortest) };
         Ok(true)
+    }
+
+    fn look_again(&mut self, guest: &mut Guest<'_>) -> Result<()> {
+        let (now, look) = (guest.machine.guest_time(), Look::take(guest)?);
+        if let Some(progress) = &mut self.progress {
+            let earlier = std::mem::replace(progress, guest.machine.progress()?);
+            if *progress != earlier || (look != self.look && look.has_grown_from(&self.look)) {
+                self.last_progress = (now, Stopwatch::start(guest.machine));
+            }
+        }
+        if look != self.look {
+            (self.look, self.last_change, self.repeats) = (look, now, false);
+            self.samples.clear();
+        }
+        Ok(())
     }
 
     fn sample(&mut self, guest: &mut Guest<'_>) -> Result<()> {
@@ -163,23 +229,40 @@ impl Watch {
     }
 
     /// It is halted, or loops through the same states, and no interrupt comes to change that.
-    fn is_stuck(&self, guest: &Guest<'_>) -> bool {
-        let (now, session) = (guest.machine.guest_time(), &guest.session);
-        // Firmware and boot loaders wait for disks and clocks in ways that the samples cannot see.
-        if guest.machine.traps().is_none() || session.kernel.executable().is_none() {
-            return false;
+    fn is_stuck(&mut self, guest: &mut Guest<'_>) -> Result<bool> {
+        let (now, is_idle) = (guest.machine.guest_time(), guest.session.activity == Activity::Idle);
+        // Idle time is skipped, so a slow interrupt costs little to wait for.
+        let silence = match self.wait {
+            Wait::Expectation if is_idle => guest.timeout,
+            Wait::Expectation => SLOW_TICK,
+            Wait::Rest(Patience::Thorough) if is_idle => SLOW_TICK,
+            Wait::Rest(_) => TICK,
+        };
+        let undisturbed = now - self.traps.1.max(self.last_change) >= silence;
+        if !guest.is_transparent()? || is_idle {
+            return Ok(undisturbed && guest.is_transparent()?);
         }
-        let undisturbed = now - self.traps.1.max(self.last_change) >= TICK;
-        match self.samples.last() {
-            _ if session.activity == Activity::Idle => undisturbed,
-            Some((registers, _)) => {
-                self.repeats
-                    && !self.reads_time
-                    && (undisturbed || (!registers.interrupts_on() && session.peer.is_none()))
-            }
-            None => false,
+        let Some((registers, _)) = self.samples.last().filter(|_| self.repeats && !self.reads_time) else {
+            return Ok(false);
+        };
+        // Frames and disks arrive in the host's time, and can end a loop that polls for them.
+        let awaits_device =
+            guest.session.peer.is_some() || DRIVE_PORTS.iter().any(|ports| ports.contains(&(registers.edx as u16)));
+        if !undisturbed && (registers.interrupts_on() || awaits_device) {
+            return Ok(false);
         }
+        if is_jump_to_self(guest)? || guest.machine.memory_rests()? {
+            return Ok(true);
+        }
+        (self.repeats, self.next_sampling) = (false, now + (now - self.start).max(TICK));
+        self.samples.clear();
+        Ok(false)
     }
+}
+
+fn is_jump_to_self(guest: &mut Guest<'_>) -> Result<bool> {
+    let eip = guest.machine.registers()?.eip;
+    Ok(guest.machine.read_memory(eip, 2)?.is_some_and(|code| code == [0xEB, 0xFE]))
 }
 
 fn trap_count(guest: &Guest<'_>) -> u64 {
@@ -196,9 +279,10 @@ fn polled_port(guest: &mut Guest<'_>) -> Result<Option<u16>> {
 impl Guest<'_> {
     /// Runs until the guest halts, crashes or goes still, or has kept changing for as long as `patience` allows.
     pub(super) fn settle(&mut self, patience: Patience) -> Result<()> {
-        let mut watch = Watch::new(self)?;
+        let mut watch = Watch::new(self, Wait::Rest(patience))?;
         // A boot loader that is not ours may pause for seconds between its screens.
-        let is_unknown = self.session.kernel.executable().is_none() && !self.session.takes_input;
+        let is_unknown =
+            (self.session.kernel.executable().is_none() || self.machine.awaits_entry()) && !self.session.takes_input;
         while watch.advance(self)? {
             let is_empty = watch.look.is_empty();
             let patience = if is_empty || is_unknown { Patience::Thorough } else { patience };
@@ -206,6 +290,9 @@ impl Guest<'_> {
             let now = self.machine.guest_time();
             let may_yet_print =
                 is_empty && self.session.activity == Activity::Running && !watch.repeats && !self.session.takes_input;
+            if watch.progress.is_some() && now - watch.last_progress.0 < quiet {
+                continue;
+            }
             if now - watch.last_change >= quiet && !may_yet_print {
                 self.session.rest = Rest::Still;
                 break;
@@ -232,9 +319,8 @@ impl Guest<'_> {
             && polled_port(self)?.is_none()
         {
             let eip = self.machine.registers()?.eip;
-            let is_jump_to_self = self.machine.read_memory(eip, 2)?.is_some_and(|code| code == [0xEB, 0xFE]);
             places.push(eip);
-            if is_jump_to_self || (places.len() == TRIES / 2 && places.iter().all(|&place| place == eip)) {
+            if is_jump_to_self(self)? || (places.len() == TRIES / 2 && places.iter().all(|&place| place == eip)) {
                 break;
             }
             self.advance(Duration::from_micros(50 + 7 * places.len() as u64), Instant::now() + self.timeout)?;

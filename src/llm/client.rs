@@ -15,7 +15,7 @@ use super::fault::{Cause, Fault};
 use super::request::{Dialect, overflows};
 use super::retry::Retries;
 use super::stream::{Draft, Reader};
-use super::{Progress, Rejected, Reply, Request, ServerInfo, calls};
+use super::{Declined, Progress, Rejected, Reply, Request, ServerInfo, calls};
 use crate::config::Config;
 use crate::net::{self, Failure};
 use crate::secrets::{self, ApiKey, KEY_VARIABLE};
@@ -155,11 +155,12 @@ impl Client {
                 Cause::Rejected(rejected) => return Err(Error::new(fault).context(rejected)),
                 Cause::Request if self.learnt().dialect.drop_field(&body, &fault.message) => {}
                 Cause::Request if changes.leave_out_pictures(&request) => progress(at_once),
+                Cause::Request => bail!(Declined(format!("{:#}", self.explain(&Cause::Request, &fault)))),
                 // A place that has given replies is not the wrong one: something stands in for it for a while.
                 cause if cause == Cause::Unknown || (cause == Cause::WrongPlace && self.learnt().has_replied) => {
                     unexplained += 1;
                     if unexplained >= MAX_UNEXPLAINED_FAULTS {
-                        return Err(self.explain(&cause, &fault));
+                        bail!(Declined(format!("{:#}", self.explain(&cause, &fault))));
                     }
                     if cause == Cause::Unknown {
                         changes.escalate(&request);

@@ -139,6 +139,23 @@ impl std::fmt::Display for Rejected {
 
 impl std::error::Error for Rejected {}
 
+/// The server is there, and will not answer one request.
+#[derive(Debug)]
+struct Declined(String);
+
+impl std::fmt::Display for Declined {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Declined {}
+
+/// Whether an error of `complete` is about that request, so that another may still be answered.
+pub(crate) fn is_refusal(error: &anyhow::Error) -> bool {
+    error.is::<Declined>() || error.is::<Rejected>()
+}
+
 /// tiktoken's count, loaded on first use: about 30 MB, so only where the server does not count.
 pub(crate) fn estimate_tokens(text: &str) -> usize {
     // The tokenizer's cost grows faster than the length of an unbroken run, so it gets pieces.

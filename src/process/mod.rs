@@ -189,6 +189,14 @@ impl Child {
         !matches!(rustix::process::waitid(WaitId::Pid(Pid::from_child(&self.inner)), options), Ok(None))
     }
 
+    /// What all its threads have used so far. Unlike the clock, it stands still while the host is busy elsewhere.
+    pub(crate) fn processor_time(&self) -> Option<Duration> {
+        const TICK: Duration = Duration::from_millis(10);
+        let status = std::fs::read_to_string(format!("/proc/{}/stat", self.inner.id())).ok()?;
+        let user_and_system = status.rsplit_once(") ")?.1.split(' ').skip(11).take(2);
+        Some(TICK * user_and_system.map(|ticks| ticks.parse::<u32>().ok()).sum::<Option<u32>>()?)
+    }
+
     /// Kills the child and its group without waiting for the system to free their memory.
     /// False if it runs on, as one that `sudo` has given to another user does.
     pub(crate) fn kill(&self) -> bool {

@@ -2,8 +2,12 @@
 
 use serde::Serialize;
 
+use crate::check::Step;
+use crate::config::Proof;
+use crate::event::Summary;
 use crate::lab::observation::{Diagnostic, Observation};
 use crate::llm::Usage;
+use crate::proof::Whose;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -21,6 +25,35 @@ impl Tone {
             (true, false) => Self::Warning,
             (true, true) => Self::Good,
         }
+    }
+}
+
+/// How a goal ended, in a word.
+pub(crate) fn verdict(summary: &Summary) -> (Tone, &'static str) {
+    match summary.proof {
+        _ if !summary.met => (Tone::Bad, "Not proved"),
+        Some(Proof::Boots) => (Tone::Warning, "Unchecked"),
+        _ => (Tone::Good, "Proved"),
+    }
+}
+
+/// As in `your check`.
+pub(crate) fn whose_check(by: Whose) -> &'static str {
+    match by {
+        Whose::User => "your check",
+        Whose::Model => "the model's check, written from the goal alone",
+        Whose::Client => "the client's check",
+        Whose::Claims => "the model's claims, made after it had seen the kernel run",
+    }
+}
+
+/// What came of asking for a check, to stand before its steps.
+pub(crate) fn check_news(by: Whose, steps: &[Step], replaces: bool, problem: &str) -> String {
+    match (problem, steps) {
+        ("", _) if replaces => "Sound kernels kept failing the model's check, so it wrote another:".into(),
+        ("", _) => format!("A kernel must pass {}:", whose_check(by)),
+        (_, []) => format!("No check was taken, because {problem}."),
+        _ => format!("The check stays, because {problem}:"),
     }
 }
 

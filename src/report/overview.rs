@@ -62,6 +62,11 @@ impl Overview {
                 Part::Began(beginning) => overview.begin(beginning),
                 Part::Step(step) => overview.add_step(workspace, &step),
                 Part::Notice { .. } => {}
+                Part::Check { goal: text, steps, .. } => {
+                    if let Some(Goal { beginning, .. }) = overview.goals.last_mut() {
+                        (beginning.goal, beginning.checks) = (text, steps);
+                    }
+                }
                 Part::Ended(summary) => {
                     if let Some(goal) = overview.goals.last_mut().filter(|goal| !goal.finished) {
                         (goal.summary, goal.finished) = (summary, true);
@@ -70,8 +75,13 @@ impl Overview {
             }
             Ok(())
         })?;
+        let played = overview.goals.last().into_iter().flat_map(|goal| &goal.summary.played);
+        let proof: Vec<_> = played.filter_map(|played| played.screenshot.as_ref()).collect();
+        proof.iter().for_each(|path| _ = overview.pictures.note(workspace, path));
         let frames = overview.last_seen.iter().chain(&overview.film.frames);
-        overview.pictures.choose(frames.filter_map(|frame| frame.observation.screenshot.as_ref()));
+        overview
+            .pictures
+            .choose(proof.into_iter().chain(frames.filter_map(|frame| frame.observation.screenshot.as_ref())));
         Ok(overview)
     }
 

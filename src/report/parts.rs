@@ -3,12 +3,12 @@
 use anyhow::Result;
 use jiff::Timestamp;
 
-use super::figures::Tone;
+use super::figures::{Tone, check_news};
 use crate::event::{Event, Summary};
-use crate::journal;
 use crate::lab::Observation;
 use crate::llm::Usage;
 use crate::workspace::Workspace;
+use crate::{journal, proof};
 
 pub(super) enum Part {
     Began(Beginning),
@@ -17,6 +17,12 @@ pub(super) enum Part {
     Notice {
         warning: bool,
         text: String,
+    },
+    Check {
+        goal: String,
+        news: String,
+        /// In words.
+        steps: Vec<String>,
     },
     Ended(Summary),
 }
@@ -71,7 +77,12 @@ impl Step {
 pub(super) fn read(workspace: &Workspace, run: &str, each: &mut dyn FnMut(Part) -> Result<()>) -> Result<()> {
     let (mut open, mut place) = (None::<Step>, 0);
     journal::replay(workspace, run, &mut |at, event| {
-        if matches!(event, Event::Started { .. } | Event::Replied { .. } | Event::Finished(_)) {
+        // An MCP client's replies are not seen, so there each call is a step.
+        let is_next_call =
+            matches!(event, Event::Action { .. }) && open.as_ref().is_some_and(|step| step.iteration.is_none());
+        if is_next_call
+            || matches!(event, Event::Started { .. } | Event::Check { .. } | Event::Replied { .. } | Event::Finished(_))
+        {
             open.take().map(Part::Step).map(&mut *each).transpose()?;
         }
         let mut new_step = || {
@@ -81,8 +92,12 @@ pub(super) fn read(workspace: &Workspace, run: &str, each: &mut dyn FnMut(Part) 
         match event {
             Event::Started { goal, checks, model, machine, tools, sandbox, resumed, .. } => {
                 let setting = format!("{model}, {tools} tools, {machine}, sandbox {sandbox}");
-                let checks = checks.iter().map(ToString::to_string).collect();
+                let checks = checks.iter().map(proof::in_words).collect();
                 each(Part::Began(Beginning { at, goal, checks, setting, resumed }))?;
+            }
+            Event::Check { by, goal, steps, replaces, problem, .. } => {
+                let news = check_news(by, &steps, replaces, &problem);
+                each(Part::Check { goal, news, steps: steps.iter().map(proof::in_words).collect() })?;
             }
             Event::Finished(summary) => each(Part::Ended(summary))?,
             Event::Replied { iteration, text, reasoning, usage, ms } => {

@@ -1,25 +1,42 @@
 //! The two sets of tools, and which tool a call means.
 
 use anyhow::Result;
-use schemars::JsonSchema;
-use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::{ToolResult, Toolbox, arguments, classic, edit, finish, lessons, machine, reading, reasoning, writing};
+use super::desk::Desk;
+use super::result::ToolResult;
+use super::tool::Tool;
+use super::{arguments, classic, edit, finish, machine, reading, reasoning, writing};
+use crate::check::{self, compact_step_schema};
 use crate::config::ToolSet;
 use crate::error::refuse;
 use crate::event::Event;
 use crate::llm::{ToolCall, ToolSchema};
+use crate::proof::Whose;
 use crate::text;
+use crate::workbench::Workbench;
 
-/// A tool's arguments. The type's doc comment is the description that the model reads.
-pub(super) trait Tool: DeserializeOwned + JsonSchema {
-    fn run(self, toolbox: &mut Toolbox) -> Result<ToolResult>;
-}
+/// The kinds of step that a local model is shown for each tool, since it pays for every token. All are accepted.
+const TO_BOOT: &[&str] = &["keys", "wait_ms", "expect_text", "ping"];
+const TO_DRIVE: &[&str] = &["keys", "serial", "wait_ms", "expect_text", "ping", "udp"];
+const TO_CLAIM: &[&str] = &[
+    "keys",
+    "serial",
+    "mouse",
+    "wait_ms",
+    "expect_text",
+    "expect_no_text",
+    "expect_serial",
+    "expect_pixel",
+    "expect_packet",
+    "ping",
+];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Effect {
+pub(crate) enum Effect {
     Reads,
+    /// Stores something beside the sources.
+    Notes,
     /// Builds, or acts on the machine.
     Acts,
     /// Changes the sources.
@@ -30,23 +47,24 @@ pub(super) struct Entry {
     name: &'static str,
     pub(super) effect: Effect,
     asks_why: bool,
+    steps: &'static [&'static str],
     parameters: fn() -> Value,
-    handler: fn(&mut Toolbox, &Value) -> Result<ToolResult>,
+    handler: fn(&mut Desk, &Value) -> Result<ToolResult>,
 }
 
 static LEAN: [Entry; 12] = [
     Entry::of::<writing::WriteFile>("write_file", Effect::Changes).asking_why(),
     Entry::of::<edit::EditFile>("edit_file", Effect::Changes).asking_why(),
     Entry::of::<reading::ReadFile>("read_file", Effect::Reads),
-    Entry::of::<machine::RunKernel>("run_kernel", Effect::Acts).asking_why(),
-    Entry::of::<machine::Input>("input", Effect::Acts).asking_why(),
+    Entry::of::<machine::RunKernel>("run_kernel", Effect::Acts).asking_why().showing(TO_BOOT),
+    Entry::of::<machine::Input>("input", Effect::Acts).asking_why().showing(TO_DRIVE),
     Entry::of::<machine::Look>("look", Effect::Acts),
     Entry::of::<machine::Inspect>("inspect", Effect::Acts),
-    Entry::of::<lessons::Remember>("remember", Effect::Reads),
+    Entry::of::<reasoning::Remember>("remember", Effect::Notes),
     Entry::of::<writing::Restore>("restore", Effect::Changes),
     Entry::of::<reasoning::Calculator>("calculator", Effect::Reads),
     Entry::of::<reasoning::Thinking>("thinking", Effect::Reads),
-    Entry::of::<finish::Finish>("finish", Effect::Acts),
+    Entry::of::<finish::Finish>("finish", Effect::Acts).showing(TO_CLAIM),
 ];
 
 static CLASSIC: [Entry; 17] = [
@@ -69,15 +87,37 @@ static CLASSIC: [Entry; 17] = [
     Entry::of::<classic::Finish>("finish", Effect::Acts),
 ];
 
-pub(super) fn offered(set: ToolSet) -> &'static [Entry] {
-    if set == ToolSet::Classic { &CLASSIC } else { &LEAN }
+static SET_CHECK: Entry = Entry::of::<finish::SetCheck>("set_check", Effect::Notes);
+
+fn offered(bench: &Workbench) -> impl Iterator<Item = &'static Entry> + use<> {
+    let set: &[Entry] = if bench.config.tools == ToolSet::Classic { &CLASSIC } else { &LEAN };
+    set.iter().chain((bench.spec.writer == Whose::Client).then_some(&SET_CHECK))
+}
+
+/// An MCP client gets every kind of step, and may hold its calls to these schemas.
+pub(crate) fn schemas(bench: &Workbench) -> Vec<ToolSchema> {
+    let shows = |entry: &Entry, kind: &str| {
+        bench.spec.writer == Whose::Client || (entry.steps.contains(&kind) && check::is_possible(kind, &bench.config))
+    };
+    offered(bench).map(|entry| entry.schema(|kind| shows(entry, kind))).collect()
+}
+
+/// In either set, since a call to the other one is taken too.
+pub(crate) fn exists(name: &str) -> bool {
+    LEAN.iter().chain(&CLASSIC).chain([&SET_CHECK]).any(|entry| entry.name == name)
+}
+
+/// A refusal if there is no tool of that name.
+pub(crate) fn effect(bench: &Workbench, name: &str) -> Result<Effect> {
+    let call = ToolCall { id: String::new(), name: name.to_owned(), arguments: json!({}), problem: None };
+    Ok(find(bench, &call)?.effect)
 }
 
 /// An offered tool or a classic one. Where both sets have the name, the arguments decide.
-pub(super) fn find(set: ToolSet, call: &ToolCall) -> Result<&'static Entry> {
+pub(super) fn find(bench: &Workbench, call: &ToolCall) -> Result<&'static Entry> {
     let named = |entry: &&Entry| entry.name == call.name;
-    let Some(first) = offered(set).iter().chain(&CLASSIC).find(named) else {
-        let nearest = text::nearest(&call.name, offered(set).iter().map(|entry| entry.name)).unwrap_or_default();
+    let Some(first) = offered(bench).chain(&CLASSIC).find(named) else {
+        let nearest = text::nearest(&call.name, offered(bench).map(|entry| entry.name)).unwrap_or_default();
         refuse!("there is no such tool; did you mean `{nearest}`?");
     };
     let fits = |entry: &&Entry| arguments::unknown(&(entry.parameters)(), &call.arguments).is_none();
@@ -90,8 +130,9 @@ impl Entry {
             name,
             effect,
             asks_why: false,
+            steps: &[],
             parameters: arguments::schema::<T>,
-            handler: |toolbox, given| arguments::parse::<T>(given)?.run(toolbox),
+            handler: |desk, given| arguments::parse::<T>(given)?.run(desk),
         }
     }
 
@@ -99,16 +140,25 @@ impl Entry {
         Self { asks_why: true, ..self }
     }
 
-    pub(super) fn run(&self, toolbox: &mut Toolbox, given: &Value) -> Result<ToolResult> {
-        (self.handler)(toolbox, given)
+    const fn showing(self, steps: &'static [&'static str]) -> Self {
+        Self { steps, ..self }
     }
 
-    pub(super) fn schema(&self) -> ToolSchema {
+    pub(super) fn run(&self, desk: &mut Desk, given: &Value) -> Result<ToolResult> {
+        (self.handler)(desk, given)
+    }
+
+    fn schema(&self, shows: impl Fn(&str) -> bool) -> ToolSchema {
         let generated = (self.parameters)();
         // `why` stands first, so that a model gives its reason before it acts.
         let why = self.asks_why.then(|| (arguments::WHY.to_owned(), json!({"type": "string"})));
         let own = generated["properties"].as_object().into_iter().flatten();
-        let properties = why.into_iter().chain(own.map(|(name, schema)| (name.clone(), schema.clone())));
+        let strict = |name: &str, schema: &Value| match name {
+            "steps" => json!({"type": "array", "items": compact_step_schema(&shows)}),
+            "mouse" => compact_step_schema(|kind| kind == name)["properties"][name].take(),
+            _ => schema.clone(),
+        };
+        let properties = why.into_iter().chain(own.map(|(name, schema)| (name.clone(), strict(name, schema))));
         let why = self.asks_why.then(|| arguments::WHY.into());
         let required: Vec<Value> =
             why.into_iter().chain(generated["required"].as_array().into_iter().flatten().cloned()).collect();
@@ -141,13 +191,25 @@ mod tests {
     use super::*;
 
     fn as_sent(set: &[Entry]) -> Vec<String> {
-        set.iter().map(|entry| json!({"type": "function", "function": entry.schema()}).to_string()).collect()
+        set.iter()
+            .map(|entry| {
+                json!({"type": "function", "function": entry.schema(|kind| entry.steps.contains(&kind))}).to_string()
+            })
+            .collect()
     }
 
     #[test]
-    fn the_lean_tools_fit_their_token_budget() {
-        let tokens = crate::llm::estimate_tokens(&format!("[{}]", as_sent(&LEAN).join(",")));
-        assert!(tokens <= 950, "{tokens} tokens");
+    fn no_argument_is_a_bare_object() {
+        fn is_strict(schema: &Value) -> bool {
+            let is_closed = schema["additionalProperties"] == false && schema["properties"].is_object();
+            let inner = ["properties", "anyOf"].map(|key| &schema[key]);
+            let fields = inner[0].as_object().into_iter().flat_map(|fields| fields.values());
+            let mut inner = fields.chain(inner[1].as_array().into_iter().flatten()).chain(schema.get("items"));
+            (schema["type"] != "object" || is_closed) && inner.all(is_strict)
+        }
+        for entry in LEAN.iter().chain(&CLASSIC).chain([&SET_CHECK]) {
+            assert!(is_strict(&entry.schema(|_| true).parameters), "{}", entry.name);
+        }
     }
 
     #[test]

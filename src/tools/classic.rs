@@ -4,13 +4,15 @@ use anyhow::Result;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::catalog::Tool;
-use super::feedback::Detail;
-use super::{ToolResult, Toolbox, finish, writing};
-use crate::check::Mouse;
-use crate::check::Step;
+use super::desk::Desk;
+use super::files;
+use super::result::ToolResult;
+use super::teller::Detail;
+use super::tool::Tool;
+use crate::check::{Mouse, Step};
 use crate::error::refuse;
-use crate::workspace::Selection;
+use crate::lab::Observation;
+use crate::workspace::{Language, Selection};
 use crate::{keys, text};
 
 const KERNEL: &str = "kernel.c";
@@ -44,8 +46,8 @@ pub(super) struct WriteKernel {
 }
 
 impl Tool for WriteKernel {
-    fn run(self, toolbox: &mut Toolbox) -> Result<ToolResult> {
-        writing::WriteFile { filename: KERNEL.into(), text: self.text }.run(toolbox)
+    fn run(self, desk: &mut Desk) -> Result<ToolResult> {
+        desk.write(KERNEL, &self.text)
     }
 }
 
@@ -59,21 +61,21 @@ pub(super) struct ReadFile {
 }
 
 impl ReadFile {
-    fn excerpt(&self, content: &str, toolbox: &Toolbox) -> Result<ToolResult> {
+    fn excerpt(&self, content: &str, desk: &Desk) -> Result<ToolResult> {
         let (start, total) = (self.start.unwrap_or(0), content.chars().count());
         if start >= total {
             refuse!("{} has only {total} characters", self.filename);
         }
         let asked = self.number_to_read.filter(|&count| count > 0).unwrap_or(READ_CHARACTERS);
-        let count = asked.min(READ_CHARACTERS).min(toolbox.page_characters()).min(total - start);
+        let count = asked.min(READ_CHARACTERS).min(desk.teller.page_characters()).min(total - start);
         let excerpt: String = content.chars().skip(start).take(count).collect();
         Ok(ToolResult::plain(format!("[characters {start} to {} of {total}]\n{excerpt}", start + count)))
     }
 }
 
 impl Tool for ReadFile {
-    fn run(self, toolbox: &mut Toolbox) -> Result<ToolResult> {
-        self.excerpt(&toolbox.file_text(&self.filename)?, toolbox)
+    fn run(self, desk: &mut Desk) -> Result<ToolResult> {
+        self.excerpt(&files::text(&desk.bench.workspace, &self.filename)?, desk)
     }
 }
 
@@ -85,8 +87,8 @@ pub(super) struct ReadReferenceFile {
 }
 
 impl Tool for ReadReferenceFile {
-    fn run(self, toolbox: &mut Toolbox) -> Result<ToolResult> {
-        self.part.excerpt(&toolbox.reference_text(&self.part.filename)?, toolbox)
+    fn run(self, desk: &mut Desk) -> Result<ToolResult> {
+        self.part.excerpt(&files::reference_text(&desk.bench.workspace, &self.part.filename)?, desk)
     }
 }
 
@@ -95,9 +97,9 @@ impl Tool for ReadReferenceFile {
 pub(super) struct CompileKernel {}
 
 impl Tool for CompileKernel {
-    fn run(self, toolbox: &mut Toolbox) -> Result<ToolResult> {
-        toolbox.require_source(KERNEL)?;
-        toolbox.compile_as(Selection::Main(KERNEL.into()))
+    fn run(self, desk: &mut Desk) -> Result<ToolResult> {
+        require_source(desk, KERNEL)?;
+        compile_as(desk, Selection::Main(KERNEL.into()))
     }
 }
 
@@ -108,42 +110,44 @@ pub(super) struct CompileKernelFiles {
 }
 
 impl Tool for CompileKernelFiles {
-    fn run(self, toolbox: &mut Toolbox) -> Result<ToolResult> {
+    fn run(self, desk: &mut Desk) -> Result<ToolResult> {
         let mut files = Vec::new();
         for name in self.filenames {
-            toolbox.require_source(&name)?;
-            if name.ends_with(".c") && !files.contains(&name) {
+            require_source(desk, &name)?;
+            if Language::C.is(&name) && !files.contains(&name) {
                 files.push(name);
             }
         }
         if files.is_empty() {
             refuse!("`filenames` names no .c file");
         }
-        toolbox.compile_as(Selection::Files(files))
+        compile_as(desk, Selection::Files(files))
     }
 }
 
-impl Toolbox {
-    fn require_source(&self, name: &str) -> Result<()> {
-        if self.workspace.read(name)?.is_none() {
-            refuse!("{}", self.no_such_file(name)?);
-        }
-        Ok(())
+fn require_source(desk: &Desk, name: &str) -> Result<()> {
+    if desk.bench.workspace.read(name)?.is_none() {
+        refuse!("{}", files::no_such_file(&desk.bench.workspace, name)?);
     }
+    Ok(())
+}
 
-    fn compile_as(&mut self, selection: Selection) -> Result<ToolResult> {
-        self.select(selection);
-        let (built, diagnostics) = self.compile()?;
-        let outcome = if built { "Built os/kernel.bin and os/os.iso." } else { "The build failed." };
-        let said: String = diagnostics.iter().map(|diagnostic| format!("\n{diagnostic}")).collect();
-        Ok(ToolResult { text: format!("{outcome}{said}"), failed: !built, picture: None })
-    }
+fn compile_as(desk: &mut Desk, selection: Selection) -> Result<ToolResult> {
+    desk.bench.draft.selection = selection;
+    // Whatever stops this build would stop the boot after the reply too.
+    let untried = std::mem::take(&mut desk.reply.untried);
+    let diagnostics = desk.bench.compile()?;
+    let failed = diagnostics.iter().any(|diagnostic| diagnostic.is_error());
+    desk.reply.untried = untried && !failed;
+    let outcome = if failed { "The build failed." } else { "Built os/kernel.bin and os/os.iso." };
+    let said: String = diagnostics.iter().map(|diagnostic| format!("\n{diagnostic}")).collect();
+    Ok(ToolResult { failed, ..ToolResult::plain(format!("{outcome}{said}")) })
+}
 
-    /// As `tell`, with the screenshot's timestamp, which `inspect_snapshot` takes.
-    fn tell_with_timestamp(&mut self, observation: &crate::lab::Observation, detail: Detail) -> Result<ToolResult> {
-        let saved = observation.screenshot.as_ref().map(|path| format!("Saved {path}."));
-        Ok(self.tell(observation, detail)?.followed_by(ToolResult::plain(saved.unwrap_or_default())))
-    }
+/// As `tell`, with the screenshot's timestamp, which `inspect_snapshot` takes.
+fn tell_with_timestamp(desk: &mut Desk, observation: &Observation, detail: Detail) -> Result<ToolResult> {
+    let saved = observation.screenshot.as_ref().map(|path| format!("Saved {path}."));
+    Ok(desk.tell(observation, detail)?.followed_by(ToolResult::plain(saved.unwrap_or_default())))
 }
 
 /// Boot the kernel, take a screenshot and power off.
@@ -151,10 +155,10 @@ impl Toolbox {
 pub(super) struct LaunchCurrentVm {}
 
 impl Tool for LaunchCurrentVm {
-    fn run(self, toolbox: &mut Toolbox) -> Result<ToolResult> {
-        let observation = toolbox.glance(&[])?;
-        toolbox.lab.stop()?;
-        toolbox.tell_with_timestamp(&observation, Detail::Whole)
+    fn run(self, desk: &mut Desk) -> Result<ToolResult> {
+        let observation = desk.glance(&[])?;
+        desk.bench.stop()?;
+        tell_with_timestamp(desk, &observation, Detail::Whole)
     }
 }
 
@@ -163,9 +167,9 @@ impl Tool for LaunchCurrentVm {
 pub(super) struct StartVm {}
 
 impl Tool for StartVm {
-    fn run(self, toolbox: &mut Toolbox) -> Result<ToolResult> {
-        let observation = toolbox.glance(&[])?;
-        toolbox.tell(&observation, Detail::Whole)
+    fn run(self, desk: &mut Desk) -> Result<ToolResult> {
+        let observation = desk.glance(&[])?;
+        desk.tell(&observation, Detail::Whole)
     }
 }
 
@@ -174,9 +178,9 @@ impl Tool for StartVm {
 pub(super) struct StopVm {}
 
 impl Tool for StopVm {
-    fn run(self, toolbox: &mut Toolbox) -> Result<ToolResult> {
-        let tried = toolbox.try_changes()?;
-        toolbox.lab.stop()?;
+    fn run(self, desk: &mut Desk) -> Result<ToolResult> {
+        let tried = desk.try_changes()?;
+        desk.bench.stop()?;
         Ok(tried.followed_by(ToolResult::plain("The VM is off.")))
     }
 }
@@ -189,14 +193,14 @@ pub(super) struct SendKeyboardInput {
 }
 
 impl Tool for SendKeyboardInput {
-    fn run(self, toolbox: &mut Toolbox) -> Result<ToolResult> {
+    fn run(self, desk: &mut Desk) -> Result<ToolResult> {
         if self.key.is_empty() {
             refuse!("`key` is empty; give text or a key's name");
         }
         let step = Step::Keys(bracketed(&self.key));
         step.validate()?;
-        let observation = toolbox.drive(&[step])?;
-        toolbox.tell(&observation, Detail::News)
+        let observation = desk.drive(&[step])?;
+        desk.tell(&observation, Detail::News)
     }
 }
 
@@ -225,7 +229,7 @@ pub(super) struct SetMousePosition {
 }
 
 impl Tool for SetMousePosition {
-    fn run(self, toolbox: &mut Toolbox) -> Result<ToolResult> {
+    fn run(self, desk: &mut Desk) -> Result<ToolResult> {
         let (width, height) = LARGEST_SCREEN;
         let numbers = self.mouse_pos.trim_matches(['(', ')', '[', ']', ' ']).split(',').map(|part| part.trim().parse());
         let (dx, dy) = match numbers.collect::<Result<Vec<i32>, _>>().as_deref() {
@@ -233,8 +237,8 @@ impl Tool for SetMousePosition {
             _ => refuse!("`{}` is no place on a screen; write one like 320,240", text::one_line(&self.mouse_pos, 40)),
         };
         let moves = [(-width, -height), (dx, dy)].map(|(dx, dy)| Step::Mouse(Mouse { dx, dy, ..Mouse::default() }));
-        let observation = toolbox.drive(&moves)?;
-        let told = toolbox.tell(&observation, Detail::News)?;
+        let observation = desk.drive(&moves)?;
+        let told = desk.tell(&observation, Detail::News)?;
         if told.failed {
             return Ok(told);
         }
@@ -251,9 +255,9 @@ impl Tool for SetMousePosition {
 pub(super) struct TakeScreenshot {}
 
 impl Tool for TakeScreenshot {
-    fn run(self, toolbox: &mut Toolbox) -> Result<ToolResult> {
-        let observation = toolbox.drive(&[SCREENSHOT_WAIT])?;
-        toolbox.tell_with_timestamp(&observation, Detail::News)
+    fn run(self, desk: &mut Desk) -> Result<ToolResult> {
+        let observation = desk.drive(&[SCREENSHOT_WAIT])?;
+        tell_with_timestamp(desk, &observation, Detail::News)
     }
 }
 
@@ -262,9 +266,9 @@ impl Tool for TakeScreenshot {
 pub(super) struct TakeScreenshotAndInspect {}
 
 impl Tool for TakeScreenshotAndInspect {
-    fn run(self, toolbox: &mut Toolbox) -> Result<ToolResult> {
-        let observation = toolbox.drive(&[SCREENSHOT_WAIT])?;
-        toolbox.tell_with_timestamp(&observation, Detail::Picture)
+    fn run(self, desk: &mut Desk) -> Result<ToolResult> {
+        let observation = desk.drive(&[SCREENSHOT_WAIT])?;
+        tell_with_timestamp(desk, &observation, Detail::Picture)
     }
 }
 
@@ -275,14 +279,15 @@ pub(super) struct InspectSnapshot {
 }
 
 impl Tool for InspectSnapshot {
-    fn run(self, toolbox: &mut Toolbox) -> Result<ToolResult> {
+    fn run(self, desk: &mut Desk) -> Result<ToolResult> {
         let stamp = self.timestamp.trim().trim_start_matches("screenshots/").trim_start_matches("vm_snapshot_");
         let path = format!("screenshots/vm_snapshot_{}.png", stamp.trim_end_matches(".png"));
-        if toolbox.workspace.screenshot(&path)?.is_none() {
-            let last = toolbox.observation.as_ref().and_then(|observation| observation.screenshot.as_deref());
+        let Some(png) = desk.bench.workspace.screenshot(&path)? else {
+            let last = desk.bench.last_observation().and_then(|observation| observation.screenshot.as_deref());
             refuse!("there is no {path}. The latest is {}.", last.unwrap_or("yet to be taken"));
-        }
-        Ok(ToolResult::plain(format!("This is {path}.")).followed_by(toolbox.show(&path, Detail::Picture, false)?))
+        };
+        let shown = desk.teller.show(&path, png.into(), Detail::Picture, false)?;
+        Ok(ToolResult::plain(format!("This is {path}.")).followed_by(shown))
     }
 }
 
@@ -293,8 +298,8 @@ pub(super) struct Finish {
 }
 
 impl Tool for Finish {
-    fn run(self, toolbox: &mut Toolbox) -> Result<ToolResult> {
-        finish::Finish { answer: self.answer, ..finish::Finish::default() }.run(toolbox)
+    fn run(self, desk: &mut Desk) -> Result<ToolResult> {
+        desk.finish(self.answer, &[])
     }
 }
 

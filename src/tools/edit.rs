@@ -4,8 +4,10 @@ use anyhow::Result;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::catalog::Tool;
-use super::{ToolResult, Toolbox};
+use super::desk::Desk;
+use super::files;
+use super::result::ToolResult;
+use super::tool::Tool;
 use crate::error::refuse;
 use crate::text;
 use crate::workspace::{MAX_SOURCE_BYTES, SourceName};
@@ -25,14 +27,14 @@ pub(super) struct EditFile {
 }
 
 impl Tool for EditFile {
-    fn run(self, toolbox: &mut Toolbox) -> Result<ToolResult> {
+    fn run(self, desk: &mut Desk) -> Result<ToolResult> {
         let name = SourceName::parse(&self.filename)?;
-        let (workspace, file) = (&toolbox.workspace, name.as_str());
+        let (workspace, file) = (&desk.bench.workspace, name.as_str());
         let present = workspace.read(file)?;
         // Starting from a reference saves a slow model the minutes that typing it out would take.
         let copies = present.is_none() && workspace.reference_names()?.iter().any(|reference| reference == file);
         let Some(before) = (if copies { workspace.read_reference(file)? } else { present }) else {
-            refuse!("{} Create it with write_file.", toolbox.no_such_file(name.as_str())?);
+            refuse!("{} Create it with write_file.", files::no_such_file(&desk.bench.workspace, name.as_str())?);
         };
         let (old, new) = (self.old.replace("\r\n", "\n"), self.new.replace("\r\n", "\n"));
         let at = locate(name.as_str(), &before, &old)?;
@@ -43,7 +45,7 @@ impl Tool for EditFile {
         let Some(after) = text::splice(&bytes, at..at + old.len(), &new).filter(|_| !new.contains('\0')) else {
             refuse!("`new` holds a character that {name} cannot; write it as an escape such as \\xC9");
         };
-        toolbox.store(&name, (!copies).then_some(&before), &after)?;
+        desk.store(&name, &after)?;
         let copied = if copies { "Copied the reference to your sources. " } else { "" };
         Ok(ToolResult::plain(format!("{copied}Edited {name} at line {}.", text::line_at(&before, at))))
     }

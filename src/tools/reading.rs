@@ -4,18 +4,17 @@ use anyhow::Result;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::catalog::Tool;
-use super::{ToolResult, Toolbox};
-use crate::error::{refusal, refuse};
+use super::desk::Desk;
+use super::files::{self, REFERENCES, list};
+use super::result::ToolResult;
+use super::tool::Tool;
+use crate::error::refuse;
 use crate::text;
-use crate::workspace::RUNTIME;
+use crate::workspace::{RUNTIME, Workspace};
 
-const REFERENCES: &str = "references/";
 /// The support library's own, which no kernel needs.
 const INTERNAL_HEADER: &str = "internal.h";
 const MATCHES_SHOWN: usize = 30;
-/// Room in a result for the line that says which page this is.
-const HEADING_CHARACTERS: usize = 200;
 
 /// Read a source, reference or support header from a line on, or search them. No arguments: list them.
 #[derive(Deserialize, JsonSchema)]
@@ -26,19 +25,22 @@ pub(super) struct ReadFile {
 }
 
 impl Tool for ReadFile {
-    fn run(self, toolbox: &mut Toolbox) -> Result<ToolResult> {
+    fn run(self, desk: &mut Desk) -> Result<ToolResult> {
         let given = |argument: Option<String>| argument.filter(|text| !text.is_empty());
         let text = match (given(self.filename), given(self.search)) {
-            (Some(name), Some(wanted)) => search([(toolbox.file_text(&name)?, name)], &wanted),
-            (Some(name), None) => {
-                page(&name, &toolbox.file_text(&name)?, self.line.unwrap_or(1), toolbox.page_characters())?
-            }
+            (Some(name), Some(wanted)) => search([(files::text(&desk.bench.workspace, &name)?, name)], &wanted),
+            (Some(name), None) => page(
+                &name,
+                &files::text(&desk.bench.workspace, &name)?,
+                self.line.unwrap_or(1),
+                desk.teller.page_characters(),
+            )?,
             (None, Some(wanted)) => {
-                let names = toolbox.readable_names()?.into_iter().flatten();
-                search(names.filter_map(|name| Some((toolbox.file_text(&name).ok()?, name))), &wanted)
+                let names = readable_names(&desk.bench.workspace)?.into_iter().flatten();
+                search(names.filter_map(|name| Some((files::text(&desk.bench.workspace, &name).ok()?, name))), &wanted)
             }
             (None, None) => {
-                let [sources, headers, references] = toolbox.readable_names()?.map(|names| list(&names));
+                let [sources, headers, references] = readable_names(&desk.bench.workspace)?.map(|names| list(&names));
                 format!("Sources: {sources}\nSupport headers: {headers}\nReferences: {references}")
             }
         };
@@ -46,47 +48,15 @@ impl Tool for ReadFile {
     }
 }
 
-impl Toolbox {
-    /// A file of `os/`, else a reference or support header. `references/NAME` skips `os/`.
-    pub(super) fn file_text(&self, name: &str) -> Result<String> {
-        if let Some(reference) = name.strip_prefix("os/").unwrap_or(name).strip_prefix(REFERENCES) {
-            return self.reference_text(reference);
-        }
-        match self.workspace.read(name)?.map_or_else(|| self.workspace.read_reference(name), |text| Ok(Some(text)))? {
-            Some(text) => Ok(text),
-            None => refuse!("{}", self.no_such_file(name)?),
-        }
-    }
-
-    pub(super) fn reference_text(&self, name: &str) -> Result<String> {
-        let known = list(&self.workspace.reference_names()?);
-        self.workspace
-            .read_reference(name)?
-            .ok_or_else(|| refusal!("there is no reference {name}. There are: {known}."))
-    }
-
-    pub(super) fn no_such_file(&self, name: &str) -> Result<String> {
-        Ok(format!("there is no {name}. Sources: {}.", list(&self.workspace.source_names()?)))
-    }
-
-    pub(super) fn page_characters(&self) -> usize {
-        self.result_characters.saturating_sub(HEADING_CHARACTERS).max(1)
-    }
-
-    /// Sources, support headers and references, each by a name that `file_text` takes.
-    fn readable_names(&self) -> Result<[Vec<String>; 3]> {
-        let sources = self.workspace.source_names()?;
-        let unshadowed = |name: String| if sources.contains(&name) { format!("{REFERENCES}{name}") } else { name };
-        let runtime = RUNTIME.files().map(|file| file.path().display().to_string());
-        let headers =
-            runtime.filter(|name| name.ends_with(".h") && name != INTERNAL_HEADER && !sources.contains(name)).collect();
-        let references = self.workspace.reference_names()?.into_iter().map(unshadowed).collect();
-        Ok([sources, headers, references])
-    }
-}
-
-fn list(names: &[String]) -> String {
-    if names.is_empty() { "none".into() } else { names.join(" ") }
+/// Sources, support headers and references, each by a name that `files::text` takes.
+fn readable_names(workspace: &Workspace) -> Result<[Vec<String>; 3]> {
+    let sources = workspace.source_names()?;
+    let unshadowed = |name: String| if sources.contains(&name) { format!("{REFERENCES}{name}") } else { name };
+    let runtime = RUNTIME.files().map(|file| file.path().display().to_string());
+    let headers =
+        runtime.filter(|name| name.ends_with(".h") && name != INTERNAL_HEADER && !sources.contains(name)).collect();
+    let references = workspace.reference_names()?.into_iter().map(unshadowed).collect();
+    Ok([sources, headers, references])
 }
 
 /// Whole lines, unnumbered, so that they can be quoted in an edit. A file that fits has no heading.

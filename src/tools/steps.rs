@@ -19,7 +19,7 @@ pub(super) fn single(name: &str, value: Option<impl Into<Value>>) -> Written {
     value.map(|value| (name.to_owned(), value.into())).into_iter().collect()
 }
 
-pub(super) fn read(written: impl IntoIterator<Item = Written>) -> Result<Vec<Step>> {
+pub(crate) fn read(written: impl IntoIterator<Item = Written>) -> Result<Vec<Step>> {
     let given = written.into_iter().flatten().filter(|(_, value)| !value.is_null() && value != "");
     let steps = given.enumerate().map(|(index, (name, value))| {
         let value = mend(&name, value);

@@ -13,6 +13,7 @@ use crate::config::Config;
 use crate::error::refusal;
 use crate::event::{Event, Events};
 use crate::llm::{Client, Message, Progress, Request};
+use crate::proof::Judgement;
 use crate::text;
 use measure::Survey;
 
@@ -38,14 +39,6 @@ pub(crate) struct Look {
     /// Size, colours, regions and what changed since the last look.
     pub(crate) measured: String,
     pub(crate) unchanged: bool,
-}
-
-#[derive(Debug, PartialEq)]
-pub(crate) enum Judgement {
-    Yes,
-    No,
-    /// And why.
-    Worthless(&'static str),
 }
 
 impl Vision {

@@ -12,32 +12,71 @@ use anyhow::Result;
 use image::RgbImage;
 
 use crate::config::{Backend, Config};
+use crate::error::refuse;
 use crate::keys::{Button, Chord};
 use crate::screen::TextScreen;
 use crate::workspace::Workspace;
-use state::{Activity, MachineState, Registers, Traps};
+use state::{Activity, MachineState, MouseHistory, Registers, Traps, Write};
 
-/// What to boot, and what is known about the kernel in it.
+/// What to boot, and what is known about the kernel in it. The size of the memory is `Config::memory`.
+#[derive(Clone)]
 pub(crate) struct Image {
     pub(crate) medium: Medium,
-    /// `None` for an ISO in which no kernel was found.
+    pub(crate) drives: Drives,
+    /// `None` for a medium in which no kernel was found.
     pub(crate) kernel: Option<KernelLayout>,
 }
 
+/// What the machine starts from.
+#[derive(Clone)]
 pub(crate) enum Medium {
+    /// The master of the second IDE channel.
     Iso(PathBuf),
+    Floppy,
+    /// The first of the disks.
+    Disk,
     /// Bytes for each physical address, loaded without a boot loader.
     Direct(Vec<(u32, Vec<u8>)>),
 }
 
-#[derive(Clone)]
+/// Raw images of any length. They are only read: what the guest writes is kept apart, until the next `boot`.
+#[derive(Clone, Default)]
+pub(crate) struct Drives {
+    pub(crate) floppy: Option<PathBuf>,
+    /// At `DISK_PLACES`, in order.
+    pub(crate) disks: Vec<PathBuf>,
+}
+
+/// Twice the IDE channel, plus one for a slave.
+pub(crate) const DISK_PLACES: [u32; 3] = [0, 1, 3];
+
+impl Drives {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.floppy.is_none() && self.disks.is_empty()
+    }
+}
+
+#[derive(Clone, Default)]
 pub(crate) struct KernelLayout {
     /// Physical address.
     pub(crate) entry: u32,
+    /// Where a loader that has turned paging on jumps instead.
+    pub(crate) virtual_entry: u32,
+    /// The code at the entry, which tells the kernel from a loader that runs at the same address.
+    pub(crate) first_bytes: Vec<u8>,
     /// Virtual addresses, from the first segment to the end of the last.
     pub(crate) extent: Range<u32>,
     /// Unused memory below the built-in stack.
     pub(crate) stack_guard: Option<Range<u32>>,
+}
+
+/// What a repeated boot looks out for.
+#[derive(Clone, Debug)]
+pub(crate) enum Probe {
+    /// Records each change of the memory at these virtual addresses.
+    Writes(Range<u32>),
+    /// Halts the guest as it enters `handler` for an exception that was raised at `raised_at`.
+    Exception { handler: u32, raised_at: u32 },
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -70,18 +109,24 @@ pub(crate) struct Tail {
 }
 
 impl Tail {
-    const KEPT_EACH_END: usize = 32 << 10;
+    /// More than a guest can write in the longest usual wait.
+    const KEPT_EACH_END: usize = 4 << 20;
 
     pub(crate) fn push(&mut self, bytes: &[u8]) {
         self.total += bytes.len();
         self.kept.extend(bytes);
-        if self.kept.len() > 2 * Self::KEPT_EACH_END {
+        if self.kept.len() > 3 * Self::KEPT_EACH_END {
             self.kept.drain(Self::KEPT_EACH_END..self.kept.len() - Self::KEPT_EACH_END);
         }
     }
 
     pub(crate) fn text(&self) -> String {
         String::from_utf8_lossy(&self.kept).replace("\r\n", "\n")
+    }
+
+    /// A plain line end in `wanted` also stands for CR LF.
+    pub(crate) fn contains(&self, wanted: &str) -> bool {
+        String::from_utf8_lossy(&self.kept).contains(wanted) || (wanted.contains('\n') && self.text().contains(wanted))
     }
 }
 
@@ -99,8 +144,31 @@ pub(crate) trait Machine {
     fn warm_up(&mut self) -> Result<()>;
 
     /// Boots afresh, and returns as soon after the kernel's entry as the back end can tell.
-    /// A kernel that is not entered by `deadline` shows as `Crash::NotEntered`.
+    /// A kernel that is not entered by `deadline` shows as `Crash::NotEntered`, or through `awaits_entry`.
     fn boot(&mut self, image: &Image, deadline: Instant) -> Result<()>;
+
+    /// As `boot` with the same image, but the drives keep what the guest wrote.
+    fn reboot(&mut self, image: &Image, deadline: Instant) -> Result<()> {
+        if !image.drives.is_empty() {
+            refuse!("{} cannot keep a disk's contents over a reboot; use --backend qemu", self.name());
+        }
+        self.boot(image, deadline)
+    }
+
+    /// A boot loader still runs, and may yet enter the kernel.
+    fn awaits_entry(&self) -> bool {
+        false
+    }
+
+    /// Grows as the guest reads a drive or takes more memory into use.
+    fn progress(&mut self) -> Result<u64> {
+        Ok(0)
+    }
+
+    /// The processor time that the host has given the machine, where the back end can tell.
+    fn effort(&self) -> Option<Duration> {
+        None
+    }
 
     /// Lets the guest run for about `span` of its own time; less if it crashes or `deadline` passes.
     fn run(&mut self, span: Duration, deadline: Instant) -> Result<Activity>;
@@ -112,11 +180,17 @@ pub(crate) trait Machine {
     fn guest_time(&self) -> Duration;
 
     /// Types at the pace that the guest reads, and gives up on a guest that has stopped reading.
-    fn type_keys(&mut self, chords: &[Chord]) -> Result<()>;
+    /// Returns how many chords the guest has read, or all if that cannot be seen. The next one waits in the keyboard.
+    fn type_keys(&mut self, chords: &[Chord]) -> Result<usize>;
 
     fn mouse(&mut self, event: MouseEvent) -> Result<()>;
 
     fn send_serial(&mut self, bytes: &[u8]) -> Result<()>;
+
+    /// At least this many of the bytes that were sent still wait for the guest.
+    fn unread_serial(&mut self) -> Result<usize> {
+        Ok(0)
+    }
 
     fn output(&mut self) -> Result<&PortOutput>;
 
@@ -131,6 +205,41 @@ pub(crate) trait Machine {
 
     /// Reads at a virtual address. `None` where nothing is mapped, or the back end cannot look.
     fn read_memory(&mut self, address: u32, length: usize) -> Result<Option<Vec<u8>>>;
+
+    /// As `read_memory`, at a physical address in RAM.
+    fn read_physical(&mut self, _address: u32, _length: usize) -> Result<Option<Vec<u8>>> {
+        Ok(None)
+    }
+
+    /// Runs for a moment, and says whether all memory but the top of the stack has stayed as it was.
+    fn memory_rests(&mut self) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// Whether `traps` works.
+    fn follows_traps(&self) -> bool {
+        false
+    }
+
+    /// A second machine on which a boot repeats itself, and `probe` works.
+    fn twin(&self) -> Option<Box<dyn Machine>> {
+        None
+    }
+
+    /// Holds for the present guest.
+    fn probe(&mut self, _probe: &Probe) -> Result<()> {
+        Ok(())
+    }
+
+    /// What `Probe::Writes` has recorded, oldest first. `None` if there was too much to follow.
+    fn writes(&self) -> Option<&[Write]> {
+        None
+    }
+
+    /// What the mouse was told and has sent, where the back end follows that.
+    fn mouse_history(&self) -> Option<&MouseHistory> {
+        None
+    }
 
     /// The traps so far, where the back end follows them as they happen.
     fn traps(&self) -> Option<&Traps> {

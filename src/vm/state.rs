@@ -71,6 +71,8 @@ pub(crate) struct Registers {
     pub(crate) cr4: u32,
     pub(crate) gdt: Table,
     pub(crate) idt: Table,
+    /// A digest of the x87 and SSE registers.
+    pub(crate) coprocessor: u64,
 }
 
 impl Registers {
@@ -140,6 +142,24 @@ impl Traps {
         let (repeats, trap) = self.last_exception.as_ref()?;
         (*repeats >= STORM_REPEATS && self.recent.contains(trap)).then_some(trap)
     }
+}
+
+/// A change of watched memory.
+#[derive(Clone, Debug)]
+pub(crate) struct Write {
+    /// Just after the instruction.
+    pub(crate) registers: Registers,
+    /// From ESP upwards.
+    pub(crate) stack: Vec<u8>,
+    pub(crate) before: Vec<u8>,
+    pub(crate) after: Vec<u8>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct MouseHistory {
+    /// The first bytes that the kernel sent to it.
+    pub(crate) commands: Vec<u8>,
+    pub(crate) packets: u64,
 }
 
 /// One 8259 interrupt controller.

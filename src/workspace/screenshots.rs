@@ -22,7 +22,7 @@ impl Workspace {
         {
             return Ok(format!("{FOLDER}/{last}"));
         }
-        let stem = jiff::ZonedDateTime::now().strftime("vm_snapshot_%Y%m%d_%H%M%S").to_string();
+        let stem = stamped_name();
         // Counting on from the last name keeps a removed picture's name from being used again.
         let last = removable.last().and_then(|last| last.strip_prefix(&stem)?.strip_suffix(".png"));
         let mut number = last.map_or(1, |suffix| suffix.trim_start_matches('_').parse().unwrap_or(1) + 1);
@@ -43,11 +43,19 @@ impl Workspace {
         Ok(format!("{FOLDER}/{name}"))
     }
 
-    /// Exempts a run's proof from the cap.
-    pub(crate) fn keep_screenshot(&self, path: &str) -> Result<()> {
-        let mut removable = self.removable_screenshots();
-        removable.retain(|name| format!("{FOLDER}/{name}") != path);
-        self.set_removable_screenshots(&removable)
+    /// A name for a proof's pictures, ending in `word`, that no earlier proof has.
+    pub(crate) fn name_proof(&self, word: &str) -> Result<String> {
+        let (now, taken) = (stamped_name(), self.names(FOLDER)?);
+        let mut stems =
+            [format!("{now}_{word}")].into_iter().chain((2..).map(|number| format!("{now}_{number}_{word}")));
+        Ok(stems.find(|stem| taken.iter().all(|name| !name.starts_with(stem))).unwrap_or_default())
+    }
+
+    /// Saves a proof's last screen, or the one after a step. The cap spares these.
+    pub(crate) fn save_proof_screenshot(&self, stem: &str, step: Option<usize>, png: &[u8]) -> Result<String> {
+        let name = step.map_or_else(|| format!("{stem}.png"), |step| format!("{stem}_step_{step:02}.png"));
+        self.put(FOLDER, &name, png)?;
+        Ok(format!("{FOLDER}/{name}"))
     }
 
     /// The picture at a path that `save_screenshot` returned, unless it is gone.
@@ -73,14 +81,17 @@ impl Workspace {
     }
 }
 
+fn stamped_name() -> String {
+    jiff::ZonedDateTime::now().strftime("vm_snapshot_%Y%m%d_%H%M%S").to_string()
+}
+
 #[cfg(test)]
 mod tests {
     #[test]
     fn the_cap_spares_proofs_and_strangers() {
         let (_folder, workspace) = crate::workspace::tests::workspace();
         workspace.put("screenshots", "vm_snapshot_20200101_000000.png", b"stranger").unwrap();
-        let proof = workspace.save_screenshot(b"proof", 2).unwrap();
-        workspace.keep_screenshot(&proof).unwrap();
+        let proof = workspace.save_proof_screenshot(&workspace.name_proof("proof").unwrap(), None, b"proof").unwrap();
         let saved: Vec<_> = (0..5).map(|number| workspace.save_screenshot(&[number], 2).unwrap()).collect();
         let left: Vec<_> = saved.iter().map(|path| workspace.screenshot(path).unwrap()).collect();
         assert_eq!(left, [None, None, None, Some(vec![3]), Some(vec![4])]);

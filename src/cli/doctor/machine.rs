@@ -6,7 +6,7 @@ use super::{Findings, Status};
 use crate::check::Step;
 use crate::cli::setup;
 use crate::config::{Config, Nic, Sandbox};
-use crate::lab::{Boot, Lab, Outcome, Patience, Trial};
+use crate::lab::{Boot, Lab, Outcome, Trial};
 use crate::process::programs::{self, Program};
 use crate::provision::Plan;
 use crate::workspace::{Sources, Workspace};
@@ -64,7 +64,7 @@ fn boot_probe(config: &Config) -> Result<String> {
         Step::Keys("a".into()),
         Step::ExpectSerial("scan code 1e".into()),
     ];
-    let seen = lab.run(&sources, &Trial { boot: Boot::Iso, steps: &steps, patience: Patience::Glance })?;
+    let seen = lab.run(&sources, &Trial::glance(Boot::Iso, &steps))?;
     lab.stop()?;
     let machine = lab.machine_name();
     if seen.outcome == Outcome::BuildFailed {

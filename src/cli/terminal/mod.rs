@@ -15,10 +15,10 @@ use anyhow::Result;
 
 use crate::event::{Event, Sink, Summary};
 use crate::lab::Observation;
-use crate::report::figures::{counted, diff_size, duration, tokens};
-use crate::text;
+use crate::report::figures::{check_news, counted, diff_size, duration, tokens, verdict};
 use crate::workspace::Workspace;
-use console::{BAD, BOLD, Console, DIM, GOOD, Line, PLAIN, WARNING};
+use crate::{journal, proof, text};
+use console::{BOLD, Console, DIM, Line, PLAIN, WARNING};
 use fields::Fields;
 use progress::Wait;
 
@@ -64,6 +64,18 @@ impl Sink for Terminal {
                 fields.text("Model", PLAIN, &format!("{model}, {tools} tools"));
                 fields.text("Machine", PLAIN, &format!("{machine}, sandbox {sandbox}"));
                 fields.text("Run", PLAIN, &format!("{run}{}", if *resumed { ", resumed" } else { "" }));
+            }
+            Event::Check { by, steps, replaces, problem, .. } => {
+                let mut fields = Fields { console: &mut self.console, indent: 0 };
+                let news = text::one_line(&check_news(*by, steps, *replaces, problem), LONGEST_REASON);
+                fields.text("Check", if steps.is_empty() { WARNING } else { PLAIN }, &news);
+                for (number, step) in (1..).zip(steps) {
+                    fields.text(
+                        "",
+                        PLAIN,
+                        &format!("{number}. {}", text::one_line(&proof::in_words(step), LONGEST_REASON)),
+                    );
+                }
             }
             Event::Notice { warning: true, text } => self.paragraph(0, WARNING, &format!("warning: {text}")),
             Event::Notice { warning: false, text } => self.paragraph(0, DIM, &format!("note: {text}")),
@@ -121,8 +133,8 @@ impl Terminal {
 
     fn show_summary(&mut self, summary: &Summary) {
         self.console.print(Line::default());
-        let (style, verdict) = if summary.met { (GOOD, "Proved") } else { (BAD, "Not proved") };
-        self.console.print(Line::new(style.bold(), verdict));
+        let (tone, word) = verdict(summary);
+        self.console.print(Line::new(observation::style(tone), word));
         let path = |path: &Option<String>| path.as_ref().map(|path| shown_path(&self.workspace, path));
         let mut fields = Fields { console: &mut self.console, indent: 0 };
         fields.text(
@@ -137,8 +149,9 @@ impl Terminal {
         fields.text("", PLAIN, &tokens(summary.usage));
         fields.verbatim("ISO", path(&summary.iso));
         fields.verbatim("Screenshot", path(&summary.screenshot));
+        fields.verbatim("Check", path(&summary.check));
         fields.verbatim("Report", path(&summary.report));
-        let resumable = !summary.met && !summary.run.is_empty();
+        let resumable = !summary.met && journal::is_resumable(&summary.run);
         fields.verbatim("To go on", resumable.then(|| resume_command(&self.workspace, &summary.run)));
     }
 }

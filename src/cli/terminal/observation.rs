@@ -59,12 +59,15 @@ pub(super) fn show_in_step(
 }
 
 fn headline(observation: &Observation) -> Line {
-    let style = match Tone::of(observation) {
-        Tone::Bad => BAD,
-        Tone::Warning => WARNING,
-        Tone::Good | Tone::Plain => GOOD,
-    };
-    Line::new(style.bold(), observation.headline())
+    Line::new(style(Tone::of(observation)), observation.headline())
+}
+
+pub(super) fn style(tone: Tone) -> anstyle::Style {
+    match tone {
+        Tone::Bad => BAD.bold(),
+        Tone::Warning => WARNING.bold(),
+        Tone::Good | Tone::Plain => GOOD.bold(),
+    }
 }
 
 fn draw_screen(console: &Console, workspace: &Workspace, observation: &Observation, indent: usize) -> Vec<Line> {
@@ -120,6 +123,7 @@ fn timings(observation: &Observation) -> String {
     let boot = match observation.boot {
         Some(Boot::Direct) => format!(", direct boot {}", duration(timings.boot)),
         Some(Boot::Iso) => format!(", boot through GRUB {}", duration(timings.boot)),
+        Some(Boot::Floppy | Boot::Disk) => format!(", boot from the image {}", duration(timings.boot)),
         None => String::new(),
     };
     format!("{} (build {}{boot})", duration(timings.total), duration(timings.build))

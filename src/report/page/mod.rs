@@ -15,8 +15,8 @@ use super::figures::{Tone, counted, grouped, local_time};
 use super::grid::PALETTE;
 use super::overview::Overview;
 use super::parts::{self, Part};
-use crate::text;
 use crate::workspace::Workspace;
+use crate::{journal, text};
 
 /// A longer run is folded into chapters of this many steps.
 const CHAPTER_STEPS: usize = 100;
@@ -32,7 +32,7 @@ pub(super) fn render(workspace: &Workspace, run: &str, overview: &Overview, out:
     let style = style();
     put(
         "top.html",
-        context! { run, policy => policy(&style), style => Value::from_safe_string(style), ..top::values(overview) },
+        context! { run, is_resumable => journal::is_resumable(run), policy => policy(&style), style => Value::from_safe_string(style), ..top::values(overview) },
     )?;
 
     let total = overview.steps.len();
@@ -62,6 +62,10 @@ pub(super) fn render(workspace: &Workspace, run: &str, overview: &Overview, out:
             }
             Part::Ended(summary) if left > 0 => put("mark.html", context! { verdict => top::verdict(&summary, true) })?,
             Part::Ended(_) => {}
+            Part::Check { news, steps, .. } => {
+                let steps = Value::from_iter(steps.iter().map(|step| text::clip(step, 400)));
+                put("mark.html", context! { news => text::clip(&news, 2000), steps })?;
+            }
             Part::Notice { warning, text } => {
                 put("mark.html", context! { warning, notice => text::clip(&text, 2000) })?
             }

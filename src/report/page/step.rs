@@ -64,7 +64,11 @@ impl<'a> Writer<'a> {
             Event::Refused { tool, reason } => self.note(Tone::Warning, &format!("{tool} refused: {reason}")),
             Event::Notice { warning, text } => self.note(if *warning { Tone::Warning } else { Tone::Plain }, text),
             Event::Checkpoint { number, .. } => context! { kind => "checkpoint", number => *number },
-            Event::Started { .. } | Event::Progress(_) | Event::Replied { .. } | Event::Finished(_) => return None,
+            Event::Started { .. }
+            | Event::Check { .. }
+            | Event::Progress(_)
+            | Event::Replied { .. }
+            | Event::Finished(_) => return None,
         })
     }
 

@@ -4,9 +4,10 @@ use minijinja::value::Serde;
 use minijinja::{Value, context};
 
 use super::screen::{self, Crop};
-use crate::event::Summary;
-use crate::report::figures::{Tone, duration, grouped, local_time};
+use crate::event::{Played, Summary};
+use crate::report::figures::{self, Tone, duration, grouped, local_time};
 use crate::report::overview::{Frame, Goal, Overview};
+use crate::report::pictures::Pictures;
 use crate::text;
 
 const LONGEST_TEXT: usize = 4000;
@@ -34,20 +35,31 @@ pub(super) fn values(overview: &Overview) -> Value {
         seen => overview.last_seen.as_ref().map(|last| frame(last, Crop::Nothing)),
         frames => Value::from_iter(overview.film.frames.iter().map(|each| frame(each, Crop::ToCorner))),
         changes => (overview.film.changes > overview.film.frames.len()).then(|| grouped(overview.film.changes as u64)),
+        proof => overview.goals.last().map(|goal| proof(&goal.summary, &overview.pictures)),
         has_steps => !overview.steps.is_empty(),
     }
 }
 
-pub(super) fn verdict(summary: &Summary, finished: bool) -> Value {
-    let (tone, word) = match (finished, summary.met) {
-        (false, _) => (Tone::Warning, "Not finished"),
-        (true, false) => (Tone::Bad, "Not proved"),
-        (true, true) => (Tone::Good, "Proved"),
+/// Each input and expectation in order, with the screen after it.
+fn proof(summary: &Summary, pictures: &Pictures) -> Value {
+    let step = |played: &Played| {
+        let picture = played.screenshot.as_ref().and_then(|path| pictures.get(path));
+        context! {
+            words => text::clip(&played.words, 400),
+            is_expectation => played.step.is_expectation(),
+            screen => picture.map(|shown| context! { picture => shown.id, width => shown.width, height => shown.height, description => "after this step" }),
+        }
     };
+    context! { whose => summary.check_by.map(figures::whose_check), steps => Value::from_iter(summary.played.iter().map(step)) }
+}
+
+pub(super) fn verdict(summary: &Summary, finished: bool) -> Value {
+    let (tone, word) = if finished { figures::verdict(summary) } else { (Tone::Warning, "Not finished") };
     context! {
         word,
         finished,
         met => summary.met,
+        is_proved => tone == Tone::Good,
         tone => Serde(tone),
         reason => text::clip(&summary.reason, LONGEST_TEXT),
         answer => text::clip(&summary.answer, LONGEST_TEXT),
@@ -64,6 +76,7 @@ fn goal(goal: &Goal) -> Value {
         began => (!beginning.goal.is_empty()).then(|| local_time(beginning.at)),
         verdict => verdict(summary, goal.finished),
         iso => summary.iso.clone(),
+        check_file => summary.check.clone(),
         trips => grouped(summary.iterations.into()),
         time => duration((summary.seconds * 1000.0) as u64),
         tokens_in => grouped(summary.usage.prompt_tokens),

@@ -14,6 +14,7 @@ use serde_json::{Value, json};
 
 use super::launch::Launched;
 use super::log::Log;
+use super::storage::Ram;
 use crate::process::{self, Child, Drain};
 use crate::text;
 use crate::vm::PortOutput;
@@ -59,10 +60,12 @@ pub(super) struct Channels {
     qmp: Socket,
     gdb: Socket,
     pub(super) serial: Socket,
+    pub(super) serial_queue: UnixStream,
     debug: Drain,
     pub(super) nic: Socket,
     log_pipe: Drain,
     pub(super) picture: File,
+    pub(super) ram: Ram,
     pub(super) log: Log,
     pub(super) output: PortOutput,
     qmp_answers: VecDeque<Value>,
@@ -81,10 +84,12 @@ impl Channels {
             qmp: Socket::new(launched.qmp)?,
             gdb: Socket::new(launched.gdb)?,
             serial: Socket::new(launched.serial)?,
+            serial_queue: launched.serial_queue,
             debug: Drain::new(launched.debug, MAX_UNREAD_BYTES)?,
             nic: Socket::new(launched.nic)?,
             log_pipe: Drain::new(launched.log, MAX_UNREAD_BYTES)?,
             picture: launched.picture,
+            ram: launched.ram,
             log: Log::default(),
             output: PortOutput::default(),
             qmp_answers: VecDeque::new(),
@@ -226,6 +231,12 @@ impl Channels {
         Ok(parts.map(|parts| parts.concat()))
     }
 
+    pub(super) fn physical_address(&mut self, address: u32) -> Result<Option<u64>> {
+        let answer = self.gdb(&[monitor(&format!("gva2gpa {address:#x}"))])?.swap_remove(0);
+        let digits = answer.trim().strip_prefix("gpa: ").map(|number| number.trim_start_matches("0x"));
+        Ok(digits.and_then(|digits| u64::from_str_radix(digits, 16).ok()))
+    }
+
     /// Runs `access` with addresses taken as physical.
     pub(super) fn physically<T>(&mut self, access: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         self.gdb(&[PHYSICAL.into()])?;
@@ -240,6 +251,14 @@ pub(super) const VIRTUAL: &str = "Qqemu.PhyMemMode:0";
 
 pub(super) fn monitor(command: &str) -> String {
     format!("qRcmd,{}", text::hex(command.as_bytes()))
+}
+
+pub(super) fn breakpoint(set: bool, address: u32) -> String {
+    format!("{}1,{address:x},1", if set { 'Z' } else { 'z' })
+}
+
+pub(super) fn watchpoint(set: bool, range: &std::ops::Range<u32>) -> String {
+    format!("{}2,{:x},{:x}", if set { 'Z' } else { 'z' }, range.start, range.len())
 }
 
 /// `size` is `b`, `h` or `w`, for 8, 16 or 32 bits.

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 use serde_json::{Value, json};
 
+use super::channels::{port_in, port_value};
 use super::guest::Guest;
 use crate::cancel;
 use crate::keys::Chord;
@@ -25,21 +26,24 @@ const LONGEST_MOVE: i32 = 127;
 const BYTE_WAITING: u8 = 1;
 
 impl Guest {
-    pub(super) fn type_keys(&mut self, chords: &[Chord]) -> Result<()> {
-        let mut listening = true;
-        for chord in chords {
+    /// A chord counts as read once its keys have gone down: a kernel may act on that, and never read on.
+    pub(super) fn type_keys(&mut self, chords: &[Chord]) -> Result<usize> {
+        for (index, chord) in chords.iter().enumerate() {
+            let (mut is_listening, mut is_read) = (true, true);
             for (key, down) in chord.transitions() {
                 let number = key.make_code() | if key.is_extended() { 0x80 } else { 0 };
                 let event =
                     json!({ "type": "key", "data": { "down": down, "key": { "type": "number", "data": number } } });
+                is_listening &= !self.is_deaf();
                 self.send(&[event])?;
-                listening = listening && self.wait_until_read()?;
+                is_listening = is_listening && self.wait_until_read()?;
+                is_read &= is_listening || !down;
             }
-            if !listening {
-                break;
+            if !is_read {
+                return Ok(index);
             }
         }
-        Ok(())
+        Ok(chords.len())
     }
 
     pub(super) fn mouse(&mut self, event: MouseEvent) -> Result<()> {
@@ -69,6 +73,13 @@ impl Guest {
         self.channels.qmp(json!({ "execute": "query-status" })).map(drop)
     }
 
+    pub(super) fn unread_serial(&mut self) -> Result<usize> {
+        const LINE_STATUS: u16 = 0x3FD;
+        // In this order, a byte on its way from the socket to the UART is not missed.
+        let queued = rustix::io::ioctl_fionread(&self.channels.serial_queue)? as usize;
+        Ok(queued + (port_value(&self.channels.gdb(&[port_in('b', LINE_STATUS)])?[0]) & 1) as usize)
+    }
+
     /// QEMU takes input only while the guest runs, so the events race the alarm, and are sent again if they lose.
     fn send(&mut self, events: &[Value]) -> Result<()> {
         let command = json!({ "execute": "input-send-event", "arguments": { "events": events } });
@@ -88,14 +99,15 @@ impl Guest {
     /// False if the guest does not read what was sent.
     fn wait_until_read(&mut self) -> Result<bool> {
         let (start, deadline) = (self.clock.now(), Instant::now() + HOST_LIMIT);
+        let most_effort = self.effort() + HOST_LIMIT;
         loop {
             let (waited, unread) = (self.clock.now() - start, self.ps2_status()? & BYTE_WAITING != 0);
             let working = self.has_idled && self.activity == Activity::Running && waited < WORK_LIMIT;
             if !unread && !working && waited >= GAP {
                 return Ok(true);
             }
-            if self.is_deaf() || waited >= READ_LIMIT || Instant::now() >= deadline {
-                return Ok(false);
+            if self.is_deaf() || waited >= READ_LIMIT || self.effort() >= most_effort {
+                return Ok(!unread);
             }
             self.run(GAP.max(waited / 2), deadline)?;
         }

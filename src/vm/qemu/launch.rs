@@ -1,16 +1,17 @@
 //! QEMU's command line: headless, no network, no shared folder, and a clock that counts instructions.
 
 use std::fs::File;
-use std::io::Write;
 use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 
 use anyhow::{Context, Result};
 
+use super::storage::{Overlay, Ram, memory_file};
 use crate::config::{Config, Nic, Sandbox};
 use crate::packets::GUEST_MAC;
 use crate::process::{Child, Command, Confinement};
+use crate::vm::Medium;
 
 /// Where the placeholder kernel waits: clear of the firmware, and below any real kernel.
 pub(super) const PARKING_ENTRY: u32 = PARKING_BASE + 32;
@@ -21,10 +22,11 @@ pub(super) const ALARM_SLOT: u32 = 0x1F;
 /// - 256 MB of video memory puts the framebuffer at 0xE0000000, as on VirtualBox.
 /// - The watchdog is our alarm clock in guest time. The filter, on a hub with nothing else, is only used for its timer,
 ///   which runs from the start even while it is off.
-const MACHINE: &str = "-M pc,smm=off,vmport=off -accel tcg,tb-size=32 -m 128 -nodefaults -no-user-config -display none -S \
-    -rtc clock=vm -device VGA,vgamem_mb=256 -action reboot=shutdown,shutdown=pause \
+const MACHINE: &str = "-M pc,smm=off,vmport=off,memory-backend=ram -accel tcg,tb-size=32 -nodefaults -no-user-config \
+    -display none -S -rtc clock=vm -device VGA,vgamem_mb=256 -action reboot=shutdown,shutdown=pause \
     -watchdog-action pause -qmp chardev:qmp -gdb chardev:gdb -serial chardev:serial \
-    -device isa-debugcon,chardev=debug -d int,cpu_reset \
+    -device isa-debugcon,chardev=debug \
+    -d int,cpu_reset,trace:ps2_write_keyboard,trace:ps2_write_mouse,trace:ps2_mouse_send_packet \
     -netdev hubport,id=nowhere,hubid=0 -object filter-buffer,id=brake,netdev=nowhere,interval=4000000000,status=off";
 
 /// The guest time of an instruction, as a power of two nanoseconds. Idle time is skipped, so the host's load does
@@ -42,14 +44,25 @@ pub(super) struct Launched {
     pub(super) qmp: UnixStream,
     pub(super) gdb: UnixStream,
     pub(super) serial: UnixStream,
+    /// QEMU's end, which shows how much it has not taken yet.
+    pub(super) serial_queue: UnixStream,
     pub(super) debug: UnixStream,
     pub(super) nic: UnixStream,
     pub(super) log: std::io::PipeReader,
     pub(super) picture: File,
+    pub(super) ram: Ram,
 }
 
-/// Boots `iso`, or without one the placeholder, which a real kernel later replaces in memory.
-pub(super) fn launch(program: &Path, config: &Config, iso: Option<&Path>, pace: Pace) -> Result<Launched> {
+/// `Medium::Direct` boots the placeholder, which a real kernel later replaces in memory.
+pub(super) fn launch(
+    program: &Path,
+    config: &Config,
+    start: &Medium,
+    drives: &[Overlay],
+    pace: Pace,
+) -> Result<Launched> {
+    let iso = if let Medium::Iso(iso) = start { Some(iso) } else { None };
+    let ram = Ram::new(config.memory)?;
     let pair = UnixStream::pair;
     let (qmp, gdb, serial, debug, nic) = (pair()?, pair()?, pair()?, pair()?, pair()?);
     let (log, picture) = (std::io::pipe()?, memory_file(&[])?);
@@ -62,13 +75,27 @@ pub(super) fn launch(program: &Path, config: &Config, iso: Option<&Path>, pace: 
     for (name, socket) in [("qmp", &qmp.1), ("gdb", &gdb.1), ("serial", &serial.1), ("debug", &debug.1)] {
         args += &format!(" -chardev socket,id={name},fd={}", socket.as_raw_fd());
     }
-    args += &match iso {
-        Some(_) => format!(
+    args += &format!(
+        " -m {0} -object memory-backend-file,id=ram,size={0}M,share=on,mem-path={1}",
+        config.memory,
+        path_of(&ram.0)
+    );
+    args += &match start {
+        Medium::Iso(_) => format!(
             " -boot d -drive file={},format=raw,media=cdrom,index=2,readonly=on,file.locking=off",
             path_of(&medium)
         ),
-        None => format!(" -kernel {}", path_of(&medium)),
+        Medium::Floppy => " -boot a".into(),
+        Medium::Disk => " -boot c".into(),
+        Medium::Direct(_) => format!(" -kernel {}", path_of(&medium)),
     };
+    for Overlay { place, image, layer, .. } in drives {
+        args += &format!(
+            " -drive {place},format=qcow2,file={},file.locking=off,backing.driver=raw,backing.file.filename={},backing.file.locking=off",
+            path_of(layer),
+            path_of(image)
+        );
+    }
     if config.nic != Nic::None {
         args += &format!(
             " -netdev socket,id=nic,fd={} -device {},netdev=nic,mac={GUEST_MAC},addr={NIC_SLOT:#x},romfile=",
@@ -77,10 +104,10 @@ pub(super) fn launch(program: &Path, config: &Config, iso: Option<&Path>, pace: 
         );
     }
     let confinement = (config.sandbox != Sandbox::None).then(|| Confinement {
-        readable: iso.into_iter().map(Into::into).collect(),
+        readable: iso.into_iter().chain(drives.iter().map(|drive| &drive.path)).cloned().collect(),
         writable: Vec::new(),
-        memory_mb: 4096,
-        file_mb: 256,
+        memory_mb: 4096 + u64::from(config.memory),
+        file_mb: if drives.is_empty() { 256 } else { 2048 },
         cpu_seconds: None,
     });
     let command = Command::new(program).args(args.split_whitespace()).in_folder(Path::new("/")).confined(confinement);
@@ -93,20 +120,28 @@ pub(super) fn launch(program: &Path, config: &Config, iso: Option<&Path>, pace: 
         log.1.as_fd(),
         picture.as_fd(),
         medium.as_fd(),
+        ram.0.as_fd(),
     ];
+    let drives = drives.iter().flat_map(|drive| [&drive.image, &drive.layer]);
+    let command = drives.fold(command, Command::inherit);
     let child = inherited.iter().fold(command, Command::inherit).spawn()?;
-    Ok(Launched { child, qmp: qmp.0, gdb: gdb.0, serial: serial.0, debug: debug.0, nic: nic.0, log: log.0, picture })
+    Ok(Launched {
+        child,
+        qmp: qmp.0,
+        gdb: gdb.0,
+        serial: serial.0,
+        serial_queue: serial.1,
+        debug: debug.0,
+        nic: nic.0,
+        log: log.0,
+        picture,
+        ram,
+    })
 }
 
 /// How QEMU opens a descriptor that it inherited.
 pub(super) fn path_of(fd: &impl AsRawFd) -> String {
     format!("/proc/self/fd/{}", fd.as_raw_fd())
-}
-
-fn memory_file(content: &[u8]) -> Result<File> {
-    let mut file = File::from(rustix::fs::memfd_create("maraging-loop", rustix::fs::MemfdFlags::CLOEXEC)?);
-    file.write_all(content)?;
-    Ok(file)
 }
 
 /// A Multiboot header that gives its own load address, then room for the jump to the real kernel.

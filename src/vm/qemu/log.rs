@@ -1,12 +1,16 @@
-//! Reads QEMU's text: the log of `-d int,cpu_reset`, register dumps and `info pic`.
+//! Reads QEMU's text: the log of traps and devices, register dumps and `info pic`.
 
-use crate::vm::state::{Pic, Registers, Table, Trap, TrapKind, Traps};
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use crate::vm::state::{MouseHistory, Pic, Registers, Table, Trap, TrapKind, Traps};
 
 #[derive(Default)]
 pub(super) struct Log {
     pub(super) traps: Traps,
     /// A reboot on request looks the same everywhere else.
     pub(super) triple_fault: bool,
+    /// `None` if this QEMU was built without trace events. The firmware talks to the keyboard, which shows that.
+    pub(super) mouse: Option<MouseHistory>,
     /// What the last heading announced.
     coming: Option<TrapKind>,
     /// The trap whose registers are being read.
@@ -21,7 +25,9 @@ impl Log {
     }
 
     fn read_line(&mut self, line: &str) {
-        if let Some(trap) = &mut self.current {
+        if let Some(event) = line.strip_prefix("ps2_") {
+            self.read_ps2_event(event);
+        } else if let Some(trap) = &mut self.current {
             read_register_line(&mut trap.registers, line);
             if line.starts_with("CR0=") {
                 self.traps.push(trap.clone());
@@ -40,6 +46,16 @@ impl Log {
             let kind = if field(line, " i=") == Some(1) { TrapKind::Software } else { coming };
             let error_code = field(line, " e=").unwrap_or(0);
             self.current = Some(Trap { kind, vector: vector as u8, error_code, registers: Registers::default() });
+        }
+    }
+
+    fn read_ps2_event(&mut self, event: &str) {
+        const MAX_COMMANDS: usize = 256;
+        let mouse = self.mouse.get_or_insert_default();
+        if event.starts_with("mouse_send_packet") {
+            mouse.packets += 1;
+        } else if event.starts_with("write_mouse") && mouse.commands.len() < MAX_COMMANDS {
+            mouse.commands.extend(event.rsplit(' ').next().and_then(|value| value.parse::<u8>().ok()));
         }
     }
 }
@@ -76,6 +92,9 @@ fn read_register_line(registers: &mut Registers, line: &str) {
 pub(super) fn registers(dump: &str) -> (Registers, bool) {
     let mut registers = Registers::default();
     dump.lines().for_each(|line| read_register_line(&mut registers, line));
+    let mut digest = DefaultHasher::new();
+    dump.split_once("FCW=").map(|(_, rest)| rest).hash(&mut digest);
+    registers.coprocessor = digest.finish();
     (registers, dump.contains("HLT=1"))
 }
 

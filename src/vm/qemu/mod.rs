@@ -1,5 +1,6 @@
 //! The QEMU back end: one process for each boot, with the next one started ahead of time.
 
+mod boot;
 mod channels;
 mod clock;
 mod display;
@@ -7,6 +8,8 @@ mod guest;
 mod input;
 mod launch;
 mod log;
+mod stops;
+mod storage;
 
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
@@ -14,15 +17,17 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use image::RgbImage;
 
-use super::state::{Activity, Crash, MachineState, Registers, Traps};
-use super::{Image, Machine, Medium, MouseEvent, PortOutput};
+use super::state::{Activity, Crash, MachineState, MouseHistory, Registers, Traps, Write};
+use super::{Image, Machine, Medium, MouseEvent, PortOutput, Probe};
 use crate::config::{Config, Nic};
 use crate::keys::Chord;
 use crate::process::programs;
 use crate::screen::TextScreen;
+use boot::Starting;
 use channels::Gone;
-use guest::{Guest, Starting};
+use guest::Guest;
 use launch::Pace;
+use storage::Overlay;
 
 const NOT_BOOTED: &str = "no kernel has been booted";
 
@@ -31,8 +36,7 @@ pub(super) fn is_installed() -> bool {
 }
 
 pub(super) fn open(config: &Config) -> Result<Box<dyn Machine>> {
-    let program = programs::QEMU.find()?;
-    Ok(Box::new(Qemu { program, config: config.clone(), spare: None, guest: None, last_text: None }))
+    Ok(Qemu::boxed(programs::QEMU.find()?, config))
 }
 
 struct Qemu {
@@ -40,11 +44,23 @@ struct Qemu {
     config: Config,
     spare: Option<Starting>,
     guest: Option<Guest>,
+    overlays: Vec<Overlay>,
     /// Stands in for the screen once QEMU has died.
     last_text: Option<TextScreen>,
 }
 
 impl Qemu {
+    fn boxed(program: PathBuf, config: &Config) -> Box<dyn Machine> {
+        Box::new(Self {
+            program,
+            config: config.clone(),
+            spare: None,
+            guest: None,
+            overlays: Vec::new(),
+            last_text: None,
+        })
+    }
+
     /// A kernel can make QEMU itself abort. That is the kernel's crash, and `action` then gives `None`.
     fn on_guest<T>(&mut self, action: impl FnOnce(&mut Guest) -> Result<T>) -> Result<Option<T>> {
         let guest = self.guest.as_mut().context(NOT_BOOTED)?;
@@ -61,20 +77,20 @@ impl Qemu {
         self.guest.as_ref().context(NOT_BOOTED)
     }
 
+    fn launch(&self, medium: &Medium, overlays: &[Overlay], pace: Pace) -> Result<Starting> {
+        Starting::new(launch::launch(&self.program, &self.config, medium, overlays, pace)?, medium)
+    }
+
     fn start(&mut self, image: &Image, deadline: Instant) -> Result<Guest> {
-        match &image.medium {
-            Medium::Iso(iso) => {
-                let pace = if image.kernel.is_some() { Pace::Kernel } else { Pace::Loader };
-                Starting::new(&self.program, &self.config, Some(iso), pace)?.boot_iso(image.kernel.as_ref(), deadline)
-            }
-            Medium::Direct(segments) => {
-                let kernel = image.kernel.as_ref().context("a direct boot needs a kernel")?;
-                // A spare may have waited for hours, and been killed meanwhile.
-                match self.spare.take().map(|spare| spare.load(segments, kernel)) {
-                    Some(Ok(guest)) => Ok(guest),
-                    _ => Starting::new(&self.program, &self.config, None, Pace::Kernel)?.load(segments, kernel),
-                }
-            }
+        let Medium::Direct(segments) = &image.medium else {
+            let pace = if image.kernel.is_some() { Pace::Kernel } else { Pace::Loader };
+            return self.launch(&image.medium, &self.overlays, pace)?.run_loader(image.kernel.as_ref(), deadline);
+        };
+        let kernel = image.kernel.as_ref().context("a direct boot needs a kernel")?;
+        // A spare may have waited for hours, and been killed meanwhile.
+        match self.spare.take().filter(|_| self.overlays.is_empty()).map(|spare| spare.load(segments, kernel)) {
+            Some(Ok(guest)) => Ok(guest),
+            _ => self.launch(&image.medium, &self.overlays, Pace::Kernel)?.load(segments, kernel),
         }
     }
 }
@@ -89,19 +105,38 @@ impl Machine for Qemu {
     }
 
     fn warm_up(&mut self) -> Result<()> {
-        if self.spare.is_none() {
-            self.spare = Some(Starting::new(&self.program, &self.config, None, Pace::Kernel)?);
+        // A spare would hold drives that may have changed by the time it is used.
+        if self.spare.is_none() && self.config.floppy.is_none() && self.config.disk.is_empty() {
+            self.spare = Some(self.launch(&Medium::Direct(Vec::new()), &[], Pace::Kernel)?);
         }
         Ok(())
     }
 
     fn boot(&mut self, image: &Image, deadline: Instant) -> Result<()> {
+        self.overlays = Overlay::for_each(&image.drives)?;
+        self.reboot(image, deadline)
+    }
+
+    /// QEMU flushes the drives whenever the guest is paused, so the overlays are whole.
+    fn reboot(&mut self, image: &Image, deadline: Instant) -> Result<()> {
         // The last QEMU dies while the next one starts, and is only waited for afterwards.
         let last = self.guest.take().inspect(|last| _ = last.channels.child.kill());
         self.last_text = None;
         self.guest = Some(self.start(image, deadline).context("cannot start the VM")?);
         drop(last);
         Ok(())
+    }
+
+    fn awaits_entry(&self) -> bool {
+        self.guest.as_ref().is_some_and(Guest::awaits_entry)
+    }
+
+    fn progress(&mut self) -> Result<u64> {
+        Ok(self.on_guest(Guest::progress)?.unwrap_or(0))
+    }
+
+    fn effort(&self) -> Option<Duration> {
+        self.guest.as_ref()?.channels.child.processor_time()
     }
 
     fn run(&mut self, span: Duration, deadline: Instant) -> Result<Activity> {
@@ -117,8 +152,8 @@ impl Machine for Qemu {
         self.guest.as_ref().map_or(Duration::ZERO, |guest| guest.clock.now())
     }
 
-    fn type_keys(&mut self, chords: &[Chord]) -> Result<()> {
-        self.on_guest(|guest| guest.type_keys(chords)).map(drop)
+    fn type_keys(&mut self, chords: &[Chord]) -> Result<usize> {
+        Ok(self.on_guest(|guest| guest.type_keys(chords))?.unwrap_or(0))
     }
 
     fn mouse(&mut self, event: MouseEvent) -> Result<()> {
@@ -127,6 +162,10 @@ impl Machine for Qemu {
 
     fn send_serial(&mut self, bytes: &[u8]) -> Result<()> {
         self.on_guest(|guest| guest.send_serial(bytes)).map(drop)
+    }
+
+    fn unread_serial(&mut self) -> Result<usize> {
+        Ok(self.on_guest(Guest::unread_serial)?.unwrap_or(0))
     }
 
     fn output(&mut self) -> Result<&PortOutput> {
@@ -154,6 +193,34 @@ impl Machine for Qemu {
 
     fn read_memory(&mut self, address: u32, length: usize) -> Result<Option<Vec<u8>>> {
         Ok(self.on_guest(|guest| guest.channels.read_memory(address, length))?.flatten())
+    }
+
+    fn read_physical(&mut self, address: u32, length: usize) -> Result<Option<Vec<u8>>> {
+        Ok(self.guest()?.channels.ram.read(address.into(), length))
+    }
+
+    fn memory_rests(&mut self) -> Result<bool> {
+        Ok(self.on_guest(Guest::memory_rests)?.unwrap_or(false))
+    }
+
+    fn follows_traps(&self) -> bool {
+        true
+    }
+
+    fn twin(&self) -> Option<Box<dyn Machine>> {
+        Some(Self::boxed(self.program.clone(), &self.config))
+    }
+
+    fn probe(&mut self, probe: &Probe) -> Result<()> {
+        self.on_guest(|guest| guest.probe(probe)).map(drop)
+    }
+
+    fn writes(&self) -> Option<&[Write]> {
+        self.guest.as_ref()?.writes()
+    }
+
+    fn mouse_history(&self) -> Option<&MouseHistory> {
+        self.guest.as_ref()?.channels.log.mouse.as_ref()
     }
 
     fn traps(&self) -> Option<&Traps> {
@@ -188,7 +255,7 @@ impl Machine for Qemu {
     }
 
     fn stop(&mut self) -> Result<()> {
-        (self.guest, self.spare) = (None, None);
+        (self.guest, self.spare, self.overlays) = (None, None, Vec::new());
         Ok(())
     }
 }

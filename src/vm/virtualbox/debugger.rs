@@ -53,6 +53,7 @@ pub(super) fn registers(dump: &str) -> Option<Registers> {
         cr4: number("cr4")?,
         gdt: table("gdtr")?,
         idt: table("idtr")?,
+        coprocessor: 0,
     })
 }
 

@@ -265,7 +265,7 @@ mod tests {
 
     #[test]
     fn the_firmware_and_grub_are_not_taken_for_the_kernel() {
-        let kernel = KernelLayout { entry: 0x10_000C, extent: 0x10_0000..0x11_0000, stack_guard: None };
+        let kernel = KernelLayout { entry: 0x10_000C, extent: 0x10_0000..0x11_0000, ..KernelLayout::default() };
         let entered = |cr0, eip, base| {
             let registers = Registers { cr0, eip, gdt: Table { base, limit: 0x27 }, ..Registers::default() };
             is_entered(&registers, Some(&kernel))

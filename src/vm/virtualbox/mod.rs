@@ -195,8 +195,8 @@ impl Machine for VirtualBox {
         self.session.as_ref().map_or(Duration::ZERO, |session| session.guest.time)
     }
 
-    fn type_keys(&mut self, chords: &[Chord]) -> Result<()> {
-        self.session()?.guest.type_keys(chords)
+    fn type_keys(&mut self, chords: &[Chord]) -> Result<usize> {
+        self.session()?.guest.type_keys(chords).map(|()| chords.len())
     }
 
     fn mouse(&mut self, _: MouseEvent) -> Result<()> {

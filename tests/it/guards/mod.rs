@@ -5,8 +5,10 @@ mod canary;
 mod gates;
 mod interruptions;
 mod limits;
+mod ownership;
 mod security_page;
 mod slack;
+mod tools;
 mod typed;
 mod workspace;
 

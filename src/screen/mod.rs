@@ -1,4 +1,13 @@
-//! A text screen as it stands in video memory, and what a person could read on it.
+//! A text screen as it stands in video memory, and what a person could read on it or on a picture.
+
+mod blobs;
+mod drawn;
+mod font;
+mod page;
+
+pub(crate) use drawn::read_drawn;
+pub(crate) use font::Font;
+pub(crate) use page::Page;
 
 /// Code page 437, whose control range holds pictures on a VGA screen.
 const CP437_LOW: &str = " ☺☻♥♦♣♠•◘○◙♂♀♪♫☼►◄↕‼¶§▬↨↑↓→←∟↔▲▼";
@@ -55,7 +64,7 @@ impl Cell {
 
 /// Why no text screen can show this text, if none can.
 pub(crate) fn why_unshowable(text: &str) -> Option<String> {
-    let has_glyph = |c: char| matches!(c, ' '..='~' | '\n') || CP437_LOW.contains(c) || CP437_HIGH.contains(c);
+    let has_glyph = |c: char| matches!(c, ' '..='~' | '\n' | '\r') || CP437_LOW.contains(c) || CP437_HIGH.contains(c);
     let stranger = text.chars().find(|&c| !has_glyph(c))?;
     Some(format!("code page 437 has no {stranger:?} (U+{:04X}), so no text screen can show it", u32::from(stranger)))
 }

@@ -1,18 +1,14 @@
 //! What must be settled before an action: the security hold, and each gate with the diff that it shows.
 
-use std::collections::{BTreeMap, BTreeSet};
-
 use anyhow::{Result, anyhow};
 
-use super::writing::diff;
+use super::diff;
 use crate::approval::Gates;
 use crate::audit::{Standing, Watch};
 use crate::config::{Config, Gate};
 use crate::error::Refusal;
 use crate::event::Events;
-use crate::workspace::Workspace;
-
-type Texts = BTreeMap<String, String>;
+use crate::workspace::{Sources, Workspace};
 
 pub(super) struct Clearance {
     workspace: Workspace,
@@ -22,9 +18,9 @@ pub(super) struct Clearance {
     override_hold: bool,
     /// A hold that nobody has lifted. The watch reports it once; it stands for every later goal.
     hold: Option<String>,
-    /// The sources when the goal began, if a gate will show a diff.
-    at_start: Texts,
-    allowed_to_boot: Option<Texts>,
+    /// The sources when the goal began.
+    at_start: Sources,
+    allowed_to_boot: Option<Sources>,
 }
 
 impl Clearance {
@@ -36,20 +32,13 @@ impl Clearance {
             watch: Watch::default(),
             override_hold: config.override_hold,
             hold: None,
-            at_start: Texts::new(),
+            at_start: Sources::default(),
             allowed_to_boot: None,
         })
     }
 
-    pub(super) fn begin(&mut self) -> Result<()> {
-        if self.gates.asks(Gate::Boot) || self.gates.asks(Gate::Finish) {
-            self.at_start = self
-                .workspace
-                .sources()?
-                .texts()
-                .map(|(name, text)| (name.to_owned(), text.to_owned()))
-                .collect::<BTreeMap<_, _>>();
-        }
+    pub(super) fn begin(&mut self, sources: &Sources) -> Result<()> {
+        self.at_start = sources.clone();
         self.build()
     }
 
@@ -85,44 +74,21 @@ impl Clearance {
         Ok(())
     }
 
-    /// A yes holds until the sources change.
-    pub(super) fn boot(&mut self) -> Result<()> {
-        if !self.gates.asks(Gate::Boot) {
-            return Ok(());
-        }
-        let now = self
-            .workspace
-            .sources()?
-            .texts()
-            .map(|(name, text)| (name.to_owned(), text.to_owned()))
-            .collect::<BTreeMap<_, _>>();
-        if self.allowed_to_boot.as_ref() != Some(&now) {
-            let changes = diff_all(self.allowed_to_boot.as_ref().unwrap_or(&self.at_start), &now);
+    /// Every build passes here. A yes holds until the sources change.
+    pub(super) fn boot(&mut self, sources: &Sources) -> Result<()> {
+        let is_allowed = || self.allowed_to_boot.as_ref().is_some_and(|allowed| allowed.files().eq(sources.files()));
+        if self.gates.asks(Gate::Boot) && !is_allowed() {
+            let changes = diff::of_sources(self.allowed_to_boot.as_ref().unwrap_or(&self.at_start), sources);
             self.gates.pass(Gate::Boot, "Build and boot the kernel", &changes)?;
-            self.allowed_to_boot = Some(now);
+            self.allowed_to_boot = Some(sources.clone());
         }
         Ok(())
     }
 
-    pub(super) fn finish(&mut self, reason: &str) -> Result<()> {
+    pub(super) fn finish(&mut self, reason: &str, sources: &Sources) -> Result<()> {
         if !self.gates.asks(Gate::Finish) {
             return Ok(());
         }
-        let changes = diff_all(
-            &self.at_start,
-            &self
-                .workspace
-                .sources()?
-                .texts()
-                .map(|(name, text)| (name.to_owned(), text.to_owned()))
-                .collect::<BTreeMap<_, _>>(),
-        );
-        self.gates.pass(Gate::Finish, &format!("Finish the run. {reason}"), &changes)
+        self.gates.pass(Gate::Finish, &format!("Finish the run. {reason}"), &diff::of_sources(&self.at_start, sources))
     }
-}
-
-pub(super) fn diff_all(before: &Texts, after: &Texts) -> String {
-    let names: BTreeSet<&String> = before.keys().chain(after.keys()).collect();
-    let text = |texts: &Texts, name: &str| texts.get(name).cloned().unwrap_or_default();
-    names.into_iter().map(|name| diff(name, &text(before, name), &text(after, name))).collect()
 }

@@ -1,4 +1,4 @@
-//! Ties a claimed text to the goal.
+//! Text found in the goal takes the goal's spelling.
 //!
 //! A small model changes a text's case, embellishes it and drops half a quotation. It then writes the kernel to match,
 //! and would pass. So a text that is nearly a phrase of the goal becomes that phrase.
@@ -6,36 +6,41 @@
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use regex::{Match, Regex};
+use regex::Regex;
 
-use super::pattern;
+use crate::proof::quotations;
 
-/// Words of the goal that a claim may have skipped.
+/// Words of the goal that a text may have skipped.
 const MAX_SKIPPED: usize = 2;
 
-static WORD: LazyLock<Regex> = LazyLock::new(|| pattern(r"[^\s[:punct:]“”‘’]+"));
-static QUOTATION: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r#""([^"\n]+)"|“([^”\n]+)”|`([^`\n]+)`|(?:^|[ (:])['‘](.+?)['’](?:$|[ ,.;)])"#));
+static WORD: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"[^\s[:punct:]\p{P}]+").expect("the pattern is a constant"));
 
-pub(super) fn quotations(goal: &str) -> impl Iterator<Item = Match<'_>> {
-    QUOTATION.captures_iter(goal).filter_map(|found| found.iter().skip(1).flatten().next())
+/// What follows input is the model's to work out, so there only the very same words are respelt.
+pub(super) fn as_in_goal(text: &str, goal: &str, follows_input: bool) -> String {
+    let spelt = phrase(text, goal);
+    let is_worked_out = follows_input && lower_words(text) != lower_words(&spelt);
+    // Capitals throughout are no slip: the goal may ask for them in words.
+    let is_capitalised = text == spelt.to_uppercase() && quotations(goal).is_empty();
+    let fills_a_form = quotations(goal).iter().any(|form| form.fixed_parts.len() > 1 && form.is_in(text));
+    if is_worked_out || is_capitalised || fills_a_form { text.to_owned() } else { spelt }
 }
 
-/// The goal's own words: what it quotes is only to be shown.
-pub(super) fn without_quotations(goal: &str) -> String {
-    QUOTATION.replace_all(goal, " … ").into_owned()
+/// Whether the text is the whole goal over again.
+pub(super) fn repeats(text: &str, goal: &str) -> bool {
+    lower_words(goal).len() > 1 && lower_words(text) == lower_words(goal) && quotations(goal).is_empty()
 }
 
-pub(super) fn ground(text: &str, goal: &str) -> String {
-    let Some(span) = respaced_phrase(text, goal).or_else(|| nearest_phrase(text, goal)) else { return text.to_owned() };
-    let rest = format!("{} {}", &goal[..span.start], &goal[span.end..]);
-    let about_case = ["case", "uppercase", "lowercase", "capital", "capitals", "capitalized", "capitalised", "caps"];
-    if lower_words(&rest).iter().any(|word| about_case.contains(&word.as_str())) && !goal.contains(text) {
-        return text.to_owned();
+fn phrase(text: &str, goal: &str) -> String {
+    let quoted = quotations(goal);
+    if quoted.iter().any(|quotation| quotation.text == text.trim()) {
+        return text.trim().to_owned();
     }
-    let mut touched = quotations(goal).filter(|quotation| quotation.start() < span.end && span.start < quotation.end());
-    if let Some(quotation) = touched.next().filter(|quotation| !quotation.as_str().trim().is_empty()) {
-        return quotation.as_str().trim().to_owned();
+    let Some(span) = respaced_phrase(text, goal).or_else(|| nearest_phrase(text, goal)) else { return text.to_owned() };
+    if let Some(touched) =
+        quoted.into_iter().find(|quotation| quotation.span.start < span.end && span.start < quotation.span.end)
+    {
+        return touched.text;
     }
     // Marks that touch the phrase belong to it, unless they are a sentence's own.
     let is_mark = |c: char| c.is_ascii_punctuation() && !",.:;()\"'`".contains(c);
@@ -82,7 +87,7 @@ fn words(text: &str) -> Vec<Range<usize>> {
     WORD.find_iter(text).map(|word| word.range()).collect()
 }
 
-pub(super) fn lower_words(text: &str) -> Vec<String> {
+fn lower_words(text: &str) -> Vec<String> {
     words(text).into_iter().map(|word| text[word].to_lowercase()).collect()
 }
 
@@ -108,7 +113,7 @@ mod tests {
             ("print the first three letters", "abc", "abc"),
         ];
         for (goal, claimed, grounded) in cases {
-            assert_eq!(ground(claimed, goal), grounded, "{goal}");
+            assert_eq!(as_in_goal(claimed, goal, false), grounded, "{goal}");
         }
     }
 }

@@ -1,4 +1,4 @@
-//! What the tools must still know when a run is resumed.
+//! What the workbench must still know when a run is resumed.
 
 use anyhow::{Result, bail};
 use serde::{Deserialize, Serialize};
@@ -11,7 +11,7 @@ const MAX_BYTES: usize = 4096;
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
-pub(super) struct Bookmark {
+pub(crate) struct Bookmark {
     version: u32,
     run: String,
     thought: bool,
@@ -30,15 +30,15 @@ impl Bookmark {
         Ok(Self { version: FORMAT_VERSION, run: run.to_owned(), ..kept })
     }
 
-    pub(super) fn has_thought(&self) -> bool {
+    pub(crate) fn has_thought(&self) -> bool {
         self.thought
     }
 
-    pub(super) fn note_thought(&mut self, workspace: &Workspace) -> Result<()> {
+    pub(crate) fn note_thought(&mut self, workspace: &Workspace) -> Result<()> {
         if std::mem::replace(&mut self.thought, true) { Ok(()) } else { self.save(workspace) }
     }
 
-    pub(super) fn last_good(&self) -> Option<u32> {
+    pub(crate) fn last_good(&self) -> Option<u32> {
         self.last_good
     }
 

@@ -1,0 +1,74 @@
+//! Lean and classic mode: the model edits and tries the kernel through tool calls, and `finish` proposes it.
+
+use anyhow::Result;
+
+use super::role::{Acted, Author, Situation, Turn};
+use super::{code_block, prompts};
+use crate::config::ToolSet;
+use crate::llm::{Message, Reply, ToolSchema};
+use crate::tools::{self, Desk};
+
+/// Replies without a call after which a model that never made one is taken to be unable to.
+const PATIENCE: u32 = 3;
+const NO_CALL: &str = "Text alone does nothing. Call a tool, or `finish` if the goal is met.";
+const CUT_OFF: &str =
+    "Your reply ran on too long, and was cut off. Take smaller steps: write several files, or edit in parts.";
+
+pub(super) struct Calling {
+    pub(super) mode: ToolSet,
+}
+
+impl Author for Calling {
+    fn mode(&self) -> ToolSet {
+        self.mode
+    }
+
+    fn tools(&self, desk: &Desk) -> Vec<ToolSchema> {
+        tools::schemas(&desk.bench)
+    }
+
+    fn opening(&self, desk: &Desk, _: &Situation<'_>) -> Result<Vec<Message>> {
+        let method = match self.mode {
+            ToolSet::Classic => include_str!("../../prompts/classic.md"),
+            _ => include_str!("../../prompts/system.md"),
+        };
+        let references = prompts::references(&desk.bench.workspace.reference_names()?);
+        let system =
+            prompts::paragraphs([method, prompts::MACHINE, &prompts::settings(&desk.bench.config), &references]);
+        Ok(vec![Message::System { text: system }, Message::User { text: self.posing(desk)?.unwrap_or_default() }])
+    }
+
+    fn posing(&self, desk: &Desk) -> Result<Option<String>> {
+        let (spec, files) = (&desk.bench.spec, prompts::files(&desk.bench.workspace.source_names()?));
+        let facts = desk.teller.lessons.recall_for_goal(&spec.goal);
+        Ok(Some(prompts::paragraphs([prompts::goal(&spec.goal), prompts::checks(spec), files, facts])))
+    }
+
+    fn read(&self, reply: Reply, desk: &Desk, situation: &Situation<'_>) -> Option<Turn> {
+        if !reply.calls.is_empty() {
+            let advice = if reply.cut_off { CUT_OFF } else { "" }.to_owned();
+            return Some(Turn {
+                text: reply.text,
+                reasoning: reply.reasoning,
+                calls: reply.calls,
+                advice,
+                ..Turn::default()
+            });
+        }
+        let config = &desk.bench.config;
+        let may_give_way = config.tools == ToolSet::Auto && !config.freeze_sources && !situation.has_called;
+        let only_talks = !reply.cut_off && !reply.text.trim().is_empty() && situation.failures + 1 >= PATIENCE;
+        let cannot_call = may_give_way && (code_block::has_c(&reply.text) || only_talks);
+        (!cannot_call).then(|| Turn::void(&reply, CUT_OFF, NO_CALL))
+    }
+
+    fn touches(&self, turn: &Turn, file: &str) -> bool {
+        let arguments = turn.calls.iter().flat_map(|call| call.arguments.as_object().into_iter().flatten());
+        arguments.filter_map(|(_, value)| value.as_str()?.trim().rsplit('/').next()).any(|name| name == file)
+    }
+
+    fn act(&self, turn: &Turn, desk: &mut Desk, _: &Situation<'_>) -> Result<Acted> {
+        let results = tools::call_all(desk, &turn.calls)?;
+        Ok(Acted { results, way_back: desk.last_good_checkpoint(), ..Acted::default() })
+    }
+}

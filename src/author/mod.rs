@@ -1,0 +1,53 @@
+//! The ways of talking to a model: for the check, and for the kernel.
+
+mod calling;
+pub(crate) mod check;
+mod code_block;
+mod guided;
+pub(crate) mod prompts;
+mod role;
+mod spelling;
+
+use anyhow::Result;
+
+use crate::config::{Config, ToolSet};
+use crate::error::refuse;
+use crate::event::Events;
+use crate::llm::ServerInfo;
+
+pub(crate) use role::{Acted, Author, Situation, Turn};
+
+/// `stored` is the mode of a resumed run's history.
+pub(crate) fn choose(
+    config: &Config,
+    server: &ServerInfo,
+    stored: Option<ToolSet>,
+    events: &Events,
+) -> Result<Box<dyn Author>> {
+    let lacks_tools = server.supports_tools == Some(false);
+    let mode = match config.tools {
+        ToolSet::Guided => return guided(config),
+        ToolSet::Auto if lacks_tools || stored == Some(ToolSet::Guided) => return guided(config),
+        ToolSet::Auto => ToolSet::Lean,
+        chosen => chosen,
+    };
+    if lacks_tools {
+        events.warn("The server says that this model's chat template has no tools. Try --tools guided.")?;
+    }
+    Ok(Box::new(calling::Calling { mode }))
+}
+
+/// Who takes over from an author whose calls do not work, if the user has left that open.
+pub(crate) fn successor(author: &dyn Author, config: &Config) -> Option<Result<Box<dyn Author>>> {
+    (config.tools == ToolSet::Auto && author.mode() != ToolSet::Guided).then(|| guided(config))
+}
+
+fn guided(config: &Config) -> Result<Box<dyn Author>> {
+    if config.freeze_sources {
+        refuse!(
+            "with frozen sources the model must call tools, and guided mode has none. \
+             Use a model that calls tools, or drop --freeze-sources."
+        );
+    }
+    Ok(Box::new(guided::Guided))
+}

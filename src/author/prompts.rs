@@ -1,0 +1,140 @@
+//! What every author says to the model in the same way. The longer texts are in `prompts/`.
+
+use anyhow::Result;
+
+use crate::check::Step;
+use crate::config::{Config, Nic, ToolSet};
+use crate::llm::Message;
+use crate::proof::Spec;
+use crate::tools::Desk;
+use crate::{packets, text};
+
+pub(super) const MACHINE: &str = include_str!("../../prompts/machine.md");
+
+pub(super) const OVERTHOUGHT: &str = "Your reply was empty or all reasoning. Think less, and act now.";
+pub(crate) const BEST_KEPT: &str = "The sources were put back to your best kernel so far.";
+pub(crate) const OVERTAKEN: &str = "The sources changed before this call was done, so it may not have run.";
+
+/// More names than these would crowd a small context, and the model can list them.
+const MAX_NAMES: usize = 30;
+const MAX_CHECKS_CHARACTERS: usize = 2400;
+
+/// Some MCP clients cut off instructions of 2,000 characters.
+const MAX_INSTRUCTION_CHARACTERS: usize = 1950;
+
+/// The instructions for an MCP client: what matters most first, and then what still fits.
+pub(crate) fn for_client(desk: &Desk) -> Result<String> {
+    let (bench, config) = (&desk.bench, &desk.bench.config);
+    let first = if config.tools == ToolSet::Classic { "Call `thinking` before your first action." } else { "" };
+    let (machine, headers) = MACHINE.split_at(MACHINE.find("\n\"").unwrap_or(MACHINE.len()));
+    let checks = text::clip(&checks(&bench.spec), MAX_INSTRUCTION_CHARACTERS / 4);
+    let with = |headers: &str| {
+        paragraphs([
+            include_str!("../../prompts/mcp.md"),
+            first,
+            &settings(config),
+            &checks,
+            &format!("{machine}{headers}"),
+        ])
+    };
+    let fits = |text: &String| text.chars().count() <= MAX_INSTRUCTION_CHARACTERS;
+    let mut said = Some(with(headers)).filter(fits).unwrap_or_else(|| with(" `read_file` lists them."));
+    for more in [desk.teller.lessons.recall_for_goal(""), references(&bench.workspace.reference_names()?)] {
+        said = Some(paragraphs([&said, &more])).filter(fits).unwrap_or(said);
+    }
+    Ok(said)
+}
+
+pub(super) fn references(names: &[String]) -> String {
+    titled("Working examples to read; editing one makes a copy of it your kernel:", &list(names))
+}
+
+/// What the user's settings change about the machine. Empty by default.
+pub(super) fn settings(config: &Config) -> String {
+    let video = config.video.map(|mode| {
+        format!(
+            "The screen starts in {} graphics, framebuffer 0xE0000000; there is no text screen.",
+            String::from(mode)
+        )
+    });
+    let nic = (config.nic != Nic::None).then(|| {
+        let (card, mac) = (config.nic, packets::GUEST_MAC);
+        format!("An {card} network card is on the PCI bus, MAC {mac}. You are 10.0.2.15; the only peer is 10.0.2.2.")
+    });
+    let frozen = config.freeze_sources.then(|| "The sources are frozen: reach the goal by giving input.".to_owned());
+    [video, nic, frozen].into_iter().flatten().collect::<Vec<_>>().join("\n")
+}
+
+pub(super) fn goal(goal: &str) -> String {
+    format!("Goal: {}", goal.trim())
+}
+
+/// In a chat, a goal may only make sense after those before it.
+pub(super) fn earlier_goals(goals: &[String]) -> String {
+    titled("Earlier goals, for the same kernel:", &goals.join("\n"))
+}
+
+pub(super) fn checks(spec: &Spec) -> String {
+    let title =
+        if spec.users_decide() { "The user's checks must pass, in this order:" } else { "The check, in order:" };
+    let lines = spec.check().iter().map(Step::to_string).collect::<Vec<_>>().join("\n");
+    titled(title, &text::clip(&lines, MAX_CHECKS_CHARACTERS))
+}
+
+pub(super) fn files(names: &[String]) -> String {
+    format!("Files: {}", if names.is_empty() { "none yet".into() } else { list(names) })
+}
+
+pub(crate) fn edited(names: &[String]) -> String {
+    format!("The user has changed {}. Keep those changes, and work from what is there now.", list(names))
+}
+
+pub(crate) fn summary(words: usize) -> String {
+    format!(include_str!("../../prompts/summary.md"), words = words)
+}
+
+/// Empty if the body is.
+pub(crate) fn titled(title: &str, body: &str) -> String {
+    if body.trim().is_empty() { String::new() } else { format!("{title}\n{body}") }
+}
+
+/// Joins the parts that are not empty.
+pub(crate) fn paragraphs(parts: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    let parts = parts.into_iter().map(|part| part.as_ref().trim_end().to_owned());
+    parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
+}
+
+pub(crate) fn text_of(message: &Message) -> &str {
+    match message {
+        Message::System { text }
+        | Message::User { text }
+        | Message::Picture { text, .. }
+        | Message::Assistant { text, .. }
+        | Message::Tool { text, .. } => text,
+    }
+}
+
+fn list(names: &[String]) -> String {
+    let shown: Vec<_> = names.iter().take(MAX_NAMES).map(|name| text::one_line(name, 100)).collect();
+    match names.len() - shown.len() {
+        0 => shown.join(" "),
+        more => format!("{} and {more} more", shown.join(" ")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::workspace::RUNTIME;
+
+    #[test]
+    fn every_function_that_the_prompt_names_is_in_its_header() {
+        let (header, name) = (regex::Regex::new(r#"(?m)^"(\w+\.h)": (.*)"#), regex::Regex::new(r"(\w+\()"));
+        let (lines, name): (Vec<_>, _) = (header.unwrap().captures_iter(MACHINE).collect(), name.unwrap());
+        assert_eq!(lines.len(), 6);
+        for line in lines {
+            let declared = RUNTIME.get_file(&line[1]).unwrap().contents_utf8().unwrap();
+            name.find_iter(&line[2]).for_each(|name| assert!(declared.contains(name.as_str()), "{name:?}"));
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! What the loop asks of whoever writes the kernel.
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::prompts;
+use crate::config::ToolSet;
+use crate::llm::{Message, Reply, ToolCall, ToolSchema};
+use crate::text;
+use crate::tools::{Desk, ToolResult};
+
+/// Of a reply that came to nothing, the model is shown this much again.
+const FAILED_REPLY_CHARACTERS: usize = 600;
+
+pub(crate) trait Author {
+    /// Its name in the record.
+    fn mode(&self) -> ToolSet;
+
+    fn tools(&self, desk: &Desk) -> Vec<ToolSchema>;
+
+    /// How a history begins.
+    fn opening(&self, desk: &Desk, situation: &Situation<'_>) -> Result<Vec<Message>>;
+
+    /// The message that adds a new goal or check to a history. An author without one keeps no past: it always begins
+    /// anew, with no digest.
+    fn posing(&self, desk: &Desk) -> Result<Option<String>>;
+
+    fn wants_fresh_start(&self, _: &Situation<'_>) -> bool {
+        false
+    }
+
+    /// `None` leaves it to the server.
+    fn temperature(&self, _: &Situation<'_>) -> Option<f64> {
+        None
+    }
+
+    /// `None` if the reply shows that the model cannot work in this way.
+    fn read(&self, reply: Reply, desk: &Desk, situation: &Situation<'_>) -> Option<Turn>;
+
+    /// Whether carrying out the turn depends on this file.
+    fn touches(&self, turn: &Turn, file: &str) -> bool;
+
+    fn act(&self, turn: &Turn, desk: &mut Desk, situation: &Situation<'_>) -> Result<Acted>;
+
+    /// What it must be shown after the user has changed the sources.
+    fn after_edits(&self, _: &Desk, _: &Situation<'_>) -> Result<String> {
+        Ok(String::new())
+    }
+}
+
+/// How the conversation stands.
+pub(crate) struct Situation<'a> {
+    /// Oldest first.
+    pub(crate) earlier_goals: &'a [String],
+    pub(crate) history: &'a [Message],
+    /// Since the history began.
+    pub(crate) turns: usize,
+    /// Turns in a row that failed.
+    pub(crate) failures: u32,
+    pub(crate) has_called: bool,
+    /// What the last turn came to.
+    pub(crate) last_results: &'a str,
+    /// About how long a prompt may be.
+    pub(crate) room_bytes: usize,
+}
+
+/// A reply, as it goes into the history.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Turn {
+    pub(crate) text: String,
+    pub(crate) reasoning: String,
+    pub(crate) calls: Vec<ToolCall>,
+    /// What was wrong with the reply itself, for the model.
+    pub(crate) advice: String,
+    /// There is nothing to carry out.
+    pub(crate) is_void: bool,
+    /// It was empty or all reasoning.
+    pub(crate) overthought: bool,
+    /// The checkpoint of the sources that it began with.
+    pub(crate) from: Option<u32>,
+}
+
+impl Turn {
+    /// A reply that does nothing, with what the model should do if it was cut off, and else.
+    pub(super) fn void(reply: &Reply, if_cut_off: &str, otherwise: &str) -> Self {
+        let shorten = |text: &str| if reply.cut_off { text::clip(text, FAILED_REPLY_CHARACTERS) } else { text.into() };
+        let overthought = reply.text.trim().is_empty();
+        let advice = match reply.cut_off {
+            _ if overthought => prompts::OVERTHOUGHT,
+            true => if_cut_off,
+            false => otherwise,
+        };
+        // Servers refuse an assistant message that is empty.
+        let text = if overthought { "(no answer)".into() } else { shorten(&reply.text) };
+        let (reasoning, advice) = (shorten(&reply.reasoning), advice.to_owned());
+        Self { text, reasoning, advice, is_void: true, overthought, ..Self::default() }
+    }
+}
+
+/// What came of a turn.
+#[derive(Default)]
+pub(crate) struct Acted {
+    pub(crate) results: Vec<ToolResult>,
+    /// What the model is told besides the results of its calls.
+    pub(crate) note: String,
+    /// A checkpoint that the model could go back to.
+    pub(crate) way_back: Option<u32>,
+    /// Why no further reply could meet the goal.
+    pub(crate) dead_end: Option<String>,
+}

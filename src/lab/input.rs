@@ -1,0 +1,124 @@
+//! Gives input to a guest, and tells whether the kernel has read it.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+use super::guest::{Guest, Holds, Rest};
+use super::watch::{Patience, Wait, Watch};
+use crate::check::{Mouse, Step};
+use crate::keys;
+use crate::vm::MouseEvent;
+use crate::vm::state::{Activity, Crash};
+
+impl Guest<'_> {
+    /// A byte that arrives before the kernel has set up the PIC blocks the keyboard for good.
+    pub(super) fn prepare_for_input(&mut self, has_answered: bool) -> Result<()> {
+        const REST_OF_SET_UP: Duration = Duration::from_millis(20);
+        if !self.session.takes_input && !has_answered {
+            self.settle(Patience::Glance)?;
+        } else if !self.session.takes_input && self.session.activity == Activity::Running {
+            self.advance(REST_OF_SET_UP, Instant::now() + self.timeout)?;
+        }
+        (self.session.takes_input, self.session.rest) = (true, Rest::Unknown);
+        Ok(())
+    }
+
+    /// With `must_be_read`, it waits for a slow kernel, and fails on one that never reads the input.
+    pub(super) fn give(&mut self, input: &Step, must_be_read: bool) -> Result<Holds> {
+        let had_stopped = self.is_over();
+        let holds = match input {
+            Step::Reboot(_) => return self.reboot(),
+            Step::Keys(typed) => self.type_keys(typed, must_be_read)?,
+            Step::Mouse(mouse) => self.use_mouse(mouse, must_be_read)?,
+            Step::Serial(sent) => {
+                self.machine.send_serial(sent.as_bytes())?;
+                // Either of the two ends a line for a kernel.
+                let spare = usize::from(sent.ends_with("\r\n"));
+                let is_read = !must_be_read || self.wait_until(|guest| Ok(guest.machine.unread_serial()? <= spare))?;
+                is_read.then_some(()).ok_or("the kernel did not read it all from COM1".into())
+            }
+            Step::Udp { port, text } => Ok(self.transmit(|peer, now| peer.send_udp(*port, text.as_bytes(), now))?),
+            _ => Ok(()),
+        };
+        Ok(match holds {
+            _ if !must_be_read => Ok(()),
+            _ if had_stopped => Err("the kernel had already stopped, so it never read this".into()),
+            holds => holds,
+        })
+    }
+
+    fn type_keys(&mut self, typed: &str, must_be_read: bool) -> Result<Holds> {
+        let (chords, mut read) = (keys::parse(typed)?, 0);
+        self.session.got_keys = true;
+        while read < chords.len() {
+            read += self.machine.type_keys(&chords[read..])?;
+            if read < chords.len() && !(must_be_read && self.wait_for_ps2_read()?) {
+                return Ok(Err(match read {
+                    0 => "the kernel never read these keys".into(),
+                    _ => format!("the kernel read only {read} of the {} keys", chords.len()),
+                }));
+            }
+            read += 1;
+        }
+        Ok(Ok(()))
+    }
+
+    fn use_mouse(&mut self, mouse: &Mouse, must_be_read: bool) -> Result<Holds> {
+        let packets = |guest: &Guest<'_>| guest.machine.mouse_history().map(|history| history.packets);
+        let button = |button: Option<_>, down| button.map(|button| MouseEvent::Button { button, down });
+        let movement = ((mouse.dx, mouse.dy) != (0, 0)).then_some(MouseEvent::Move { dx: mouse.dx, dy: mouse.dy });
+        let events = [button(mouse.press, true), movement, button(mouse.release, false), button(mouse.click, true)];
+        self.session.got_mouse = true;
+        for event in events.into_iter().flatten() {
+            let before = packets(self);
+            self.machine.mouse(event)?;
+            if must_be_read && before.is_some() && !self.wait_until(|guest| Ok(packets(guest) != before))? {
+                return Ok(Err(
+                    "the mouse sent nothing: the kernel has not turned its reports on (command 0xF4)".into()
+                ));
+            }
+            if must_be_read && self.ps2_byte_waits()? && !self.wait_for_ps2_read()? {
+                return Ok(Err("the kernel never read the mouse's packet from port 0x60".into()));
+            }
+        }
+        // A kernel may act on the press, and never read on.
+        button(mouse.click, false).into_iter().try_for_each(|event| self.machine.mouse(event))?;
+        Ok(Ok(()))
+    }
+
+    fn ps2_byte_waits(&mut self) -> Result<bool> {
+        Ok(self.machine.state()?.ps2_status.is_some_and(|status| status & 1 != 0))
+    }
+
+    fn wait_for_ps2_read(&mut self) -> Result<bool> {
+        self.advance(Duration::ZERO, Instant::now())?;
+        Ok(!self.is_over() && self.wait_until(|guest| Ok(!guest.ps2_byte_waits()?))?)
+    }
+
+    fn wait_until(&mut self, is_done: impl Fn(&mut Self) -> Result<bool>) -> Result<bool> {
+        if is_done(self)? {
+            return Ok(true);
+        }
+        let mut watch = Watch::new(self, Wait::Expectation)?;
+        while watch.advance(self)? {
+            if is_done(self)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// The kernel first finishes what it is doing. A reset that it asked for is no crash here; any other must not be lost.
+    fn reboot(&mut self) -> Result<Holds> {
+        self.settle(Patience::Glance)?;
+        let has_crashed = matches!(&self.session.activity, Activity::Crashed(crash) if *crash != Crash::Reset);
+        if has_crashed || self.is_storming() || self.finding()?.death.is_some() {
+            return Ok(Err("the kernel had crashed".into()));
+        }
+        self.machine.reboot(&self.session.plan.image, Instant::now() + self.session.plan.limit)?;
+        self.session.restart();
+        self.session.probe.iter().try_for_each(|probe| self.machine.probe(probe))?;
+        Ok(Ok(()))
+    }
+}

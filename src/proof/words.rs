@@ -1,0 +1,69 @@
+//! A step in plain words, for people who have never seen a check file.
+
+use crate::check::{CpuFact, Mouse, Step, Styled};
+
+pub(crate) fn in_words(step: &Step) -> String {
+    match step {
+        Step::ExpectText(text) => format!("the screen shows {text:?}"),
+        Step::ExpectNoText(text) => format!("the screen does not show {text:?}"),
+        Step::ExpectRegex(pattern) => format!("the screen matches /{pattern}/"),
+        Step::ExpectSerial(text) => format!("the serial port gives {text:?}"),
+        Step::ExpectStyled(styled) => format!("the screen shows {}", with_style(styled)),
+        Step::ExpectPixel { x, y, color } => format!("the pixel at ({x}, {y}) is {}", String::from(*color)),
+        Step::ExpectCpu(CpuFact::Idle) => "the processor waits for an interrupt".into(),
+        Step::ExpectCpu(CpuFact::Halted) => "the processor has halted".into(),
+        Step::ExpectCpu(CpuFact::Paging) => "paging is on".into(),
+        Step::ExpectCpu(CpuFact::Irq(line)) => format!("IRQ {line} has been handled"),
+        Step::ExpectCpu(CpuFact::Vector(vector)) => format!("interrupt {vector} has been handled"),
+        Step::ExpectPacket(pattern) => format!("the kernel sends a frame that matches /{pattern}/"),
+        Step::Keys(keys) => format!("type {keys:?}"),
+        Step::Serial(text) => format!("send {text:?} to the serial port"),
+        Step::Mouse(mouse) => gestures(mouse),
+        Step::WaitMs(span) => format!("wait {span} ms"),
+        Step::Reboot(_) => "turn the machine off and on".into(),
+        Step::Ping(address) => format!("{address} answers a ping"),
+        Step::Udp { port, text } => format!("send {text:?} to UDP port {port}"),
+    }
+}
+
+fn with_style(Styled { text, color, background, row, column }: &Styled) -> String {
+    let parts = [
+        Some(format!("{text:?}")),
+        color.map(|color| format!("in {}", String::from(color))),
+        background.map(|color| format!("on {}", String::from(color))),
+        row.map(|row| format!("in row {row}")),
+        column.map(|column| format!("at column {column}")),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join(" ")
+}
+
+fn gestures(&Mouse { dx, dy, press, release, click }: &Mouse) -> String {
+    let button = |verb, button: Option<_>| button.map(|button| format!("{verb} the {button:?} button").to_lowercase());
+    let moves = (dx, dy) != (0, 0) || press.or(release).or(click).is_none();
+    let parts = [
+        button("press", press),
+        moves.then(|| format!("move the mouse by ({dx}, {dy})")),
+        button("release", release),
+        button("click", click),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    #[test]
+    fn only_what_a_step_names_is_said() {
+        let said = |step| in_words(&Step::from_json(step).unwrap());
+        assert_eq!(
+            said(json!({"expect_styled": {"text": "a\u{1b}", "background": "blue", "row": 2}})),
+            r#"the screen shows "a\u{1b}" on blue in row 2"#
+        );
+        assert_eq!(
+            said(json!({"mouse": {"dx": 4, "click": "left"}})),
+            "move the mouse by (4, 0), click the left button"
+        );
+    }
+}

@@ -1,0 +1,150 @@
+//! Breakpoints and watchpoints: the kernel's entry, the guards that catch what QEMU would let run on, and probes.
+
+use anyhow::Result;
+
+use super::channels::{breakpoint, watchpoint};
+use super::guest::Guest;
+use crate::vm::state::{Activity, Crash, Traps, Write};
+use crate::vm::{KernelLayout, Probe};
+
+/// What a Multiboot 1 or 2 loader leaves in EAX.
+const LOADER_MAGICS: [u32; 2] = [0x2BAD_B002, 0x36D7_6289];
+/// Each stop costs some milliseconds.
+const MAX_PROBE_STOPS: usize = 400;
+
+#[derive(Default)]
+pub(super) struct Stops {
+    kernel: Option<KernelLayout>,
+    pub(super) is_entered: bool,
+    probe: Option<Probe>,
+    probe_stops: usize,
+    /// What the watched memory held at the last stop.
+    watched: Vec<u8>,
+    writes: Vec<Write>,
+}
+
+fn entry_breakpoints(set: bool, kernel: &KernelLayout) -> Vec<String> {
+    let mut packets = vec![breakpoint(set, kernel.entry), breakpoint(set, kernel.virtual_entry)];
+    packets.dedup();
+    packets
+}
+
+/// Watches the guard below the stack, and the start of the code, which a frame too large for the guard runs into.
+fn stack_watchpoints(set: bool, kernel: &KernelLayout) -> Vec<String> {
+    let ranges = kernel.stack_guard.iter().flat_map(|guard| [guard.clone(), kernel.entry..kernel.entry + 64]);
+    ranges.map(|range| watchpoint(set, &range)).collect()
+}
+
+fn probe_packet(set: bool, probe: &Probe) -> String {
+    match probe {
+        Probe::Writes(range) => watchpoint(set, range),
+        Probe::Exception { handler, .. } => breakpoint(set, *handler),
+    }
+}
+
+impl Guest {
+    pub(super) fn await_entry(&mut self, kernel: &KernelLayout) -> Result<()> {
+        self.stops.kernel = Some(kernel.clone());
+        self.channels.gdb(&entry_breakpoints(true, kernel)).map(drop)
+    }
+
+    pub(super) fn awaits_entry(&self) -> bool {
+        self.stops.kernel.is_some() && !self.stops.is_entered
+    }
+
+    /// Forgets the traps of the firmware and the loader, and sets the guards.
+    pub(super) fn enter(&mut self, kernel: &KernelLayout) -> Result<()> {
+        self.channels.gdb(&[stack_watchpoints(true, kernel), vec![breakpoint(true, 0)]].concat())?;
+        self.channels.log.traps = Traps::default();
+        (self.stops.kernel, self.stops.is_entered, self.has_idled) = (Some(kernel.clone()), true, false);
+        Ok(())
+    }
+
+    pub(super) fn probe(&mut self, probe: &Probe) -> Result<()> {
+        if let Probe::Writes(range) = probe {
+            self.stops.watched = self.channels.read_memory(range.start, range.len())?.unwrap_or_default();
+        }
+        self.stops.probe = Some(probe.clone());
+        self.channels.gdb(&[probe_packet(true, probe)]).map(drop)
+    }
+
+    pub(super) fn writes(&self) -> Option<&[Write]> {
+        self.stops.probe.as_ref().map(|_| self.stops.writes.as_slice())
+    }
+
+    /// Deals with the breakpoint or watchpoint at which the guest has stopped.
+    pub(super) fn on_stop(&mut self) -> Result<()> {
+        let Some(kernel) = self.stops.kernel.clone() else { return Ok(()) };
+        let (eip, esp, ebp) = (self.linear_eip(), self.registers.esp, self.registers.ebp);
+        let overflows = kernel.stack_guard.as_ref().is_some_and(|guard| {
+            (esp >= guard.start || (guard.start..kernel.extent.end).contains(&ebp)) && esp < guard.end + 64
+        });
+        match self.stops.probe.clone() {
+            _ if !self.stops.is_entered => return self.on_entry_address(&kernel),
+            // With paging, address 0 may hold a real program, or fault properly.
+            _ if eip == 0 && self.registers.protected_mode() && self.channels.physical_address(0)? == Some(0) => {
+                self.activity = Activity::Crashed(Crash::NullCall);
+            }
+            // A guard that was tripped by something legitimate is taken away.
+            _ if eip == 0 => _ = self.channels.gdb(&[breakpoint(false, 0)])?,
+            _ if overflows => self.activity = Activity::Crashed(Crash::StackOverflow),
+            Some(probe) => self.on_probe(&probe)?,
+            None => _ = self.channels.gdb(&stack_watchpoints(false, &kernel))?,
+        }
+        Ok(())
+    }
+
+    /// GRUB unpacks itself where kernels are loaded, and so comes by the same address.
+    fn on_entry_address(&mut self, kernel: &KernelLayout) -> Result<()> {
+        let code = self.channels.read_memory(self.linear_eip(), kernel.first_bytes.len())?;
+        self.channels.gdb(&entry_breakpoints(false, kernel))?;
+        if LOADER_MAGICS.contains(&self.registers.eax) || code.as_ref() == Some(&kernel.first_bytes) {
+            return self.enter(kernel);
+        }
+        self.step()?;
+        self.channels.gdb(&entry_breakpoints(true, kernel)).map(drop)
+    }
+
+    fn on_probe(&mut self, probe: &Probe) -> Result<()> {
+        self.stops.probe_stops += 1;
+        if self.stops.probe_stops > MAX_PROBE_STOPS {
+            (self.stops.probe, self.activity) = (None, Activity::PoweredOff);
+            return Ok(());
+        }
+        match probe {
+            Probe::Writes(range) => {
+                let after = self.channels.read_memory(range.start, range.len())?.unwrap_or_default();
+                if after != self.stops.watched {
+                    let before = std::mem::replace(&mut self.stops.watched, after.clone());
+                    let (registers, stack) = (self.registers.clone(), self.stack()?);
+                    self.stops.writes.push(Write { registers, stack, before, after });
+                }
+            }
+            Probe::Exception { raised_at, .. } => {
+                let last = self.channels.log.traps.last_exception.as_ref();
+                if last.is_some_and(|(_, trap)| trap.registers.eip == *raised_at) {
+                    self.activity = Activity::Halted;
+                } else {
+                    self.channels.gdb(&[probe_packet(false, probe)])?;
+                    self.step()?;
+                    self.channels.gdb(&[probe_packet(true, probe)])?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Up to the end of ESP's page, and the next page if that is mapped.
+    fn stack(&mut self) -> Result<Vec<u8>> {
+        let (esp, first) = (self.registers.esp, 4096 - self.registers.esp % 4096);
+        let mut stack = self.channels.read_memory(esp, first as usize)?.unwrap_or_default();
+        stack.extend(self.channels.read_memory(esp.wrapping_add(first), 2000)?.unwrap_or_default());
+        Ok(stack)
+    }
+
+    fn step(&mut self) -> Result<()> {
+        self.channels.stopped = false;
+        self.channels.send_gdb(&["s".into()]);
+        self.channels.wait_for_qemu(|channels| channels.stopped)
+    }
+}
