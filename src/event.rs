@@ -94,6 +94,12 @@ pub(crate) struct Summary {
     /// Who wrote the steps that the verdict rests on.
     pub(crate) check_by: Option<Whose>,
     pub(crate) played: Vec<Played>,
+    /// What the run has changed in the user's project.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub(crate) diff: String,
+    /// The checkpoint that takes that back.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) undo: Option<u32>,
     /// These four are paths from the workspace's root.
     pub(crate) iso: Option<String>,
     pub(crate) screenshot: Option<String>,

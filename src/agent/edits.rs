@@ -12,7 +12,7 @@ use crate::tools::Desk;
 
 /// The sources that are not as the model knows them.
 fn changed_sources(talk: &Conversation, desk: &Desk) -> Result<Changed> {
-    let (sources, known) = (desk.bench.workspace.sources()?, &talk.state.sources);
+    let (sources, known) = (desk.bench.draft.sources()?, &talk.state.sources);
     let names: BTreeSet<&str> = sources.texts().map(|(name, _)| name).chain(known.keys().map(String::as_str)).collect();
     let now = names.into_iter().map(|name| (name.to_owned(), sources.text(name).map(|text| text::fingerprint([text]))));
     Ok(now.filter(|(name, fingerprint)| known.get(name) != fingerprint.as_ref()).collect())

@@ -224,7 +224,7 @@ impl Agent {
         };
         edits::note_best_kept(&mut self.talk, &self.desk, &*self.author)?;
         Ok(Ending::GaveUp(format!(
-            "{reason} The best kernel is in os/. It fails only a check that the model wrote, which may be wrong: \
+            "{reason} The best kernel is kept. It fails only a check that the model wrote, which may be wrong: \
              {step}. Look at the screenshot, or resume with your own --expect or --check."
         )))
     }

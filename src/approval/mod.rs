@@ -23,6 +23,10 @@ struct Question {
 trait Approver {
     /// The person's answer, or `None` if there is none by `deadline`.
     fn ask(&mut self, question: &Question, deadline: Instant) -> Result<Option<bool>>;
+
+    fn is_reachable(&self) -> bool {
+        true
+    }
 }
 
 pub(crate) struct Gates {
@@ -33,7 +37,7 @@ pub(crate) struct Gates {
 impl Gates {
     pub(crate) fn new(config: &Config) -> Result<Self> {
         let approver: Box<dyn Approver> = match &config.slack_channel {
-            Some(channel) if !config.approve.is_empty() => Box::new(slack::Slack::new(config, channel)?),
+            Some(channel) if !config.approve.is_empty() || config.build.is_some() => Box::new(slack::Slack::new(config, channel)?),
             _ => Box::new(terminal::Terminal),
         };
         Ok(Self { config: config.clone(), approver })
@@ -45,9 +49,21 @@ impl Gates {
 
     /// `Ok` if the gate is off or a person says yes. A no is a `Refusal`; no answer is an error that ends the run.
     pub(crate) fn pass(&mut self, gate: Gate, action: &str, diff: &str) -> Result<()> {
-        if !self.asks(gate) {
-            return Ok(());
+        if self.asks(gate) { self.ask(&gate.to_string(), action, diff) } else { Ok(()) }
+    }
+
+    /// The gate before a change to a file that the user's build executes. It is never off.
+    pub(crate) fn pass_build_file(&mut self, path: &str, diff: &str) -> Result<()> {
+        if !self.approver.is_reachable() {
+            refuse!(
+                "the build may execute {path}, so a change needs the user's yes, and there is no terminal to ask in. \
+                 Do without it, or have the user pass --allow-edit {path}"
+            );
         }
+        self.ask("build file", &format!("Change {path}, which your build may execute"), diff)
+    }
+
+    fn ask(&mut self, gate: &str, action: &str, diff: &str) -> Result<()> {
         let minutes = self.config.approval_minutes;
         let question = Question {
             heading: format!("Approval needed: {gate} (sandbox: {})", self.config.sandbox),

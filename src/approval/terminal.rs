@@ -19,6 +19,10 @@ const MAX_DIFF_CHARACTERS: usize = 40_000;
 pub(super) struct Terminal;
 
 impl Approver for Terminal {
+    fn is_reachable(&self) -> bool {
+        File::open(TERMINAL).is_ok()
+    }
+
     fn ask(&mut self, question: &Question, deadline: Instant) -> Result<Option<bool>> {
         let mut terminal = File::options().read(true).write(true).open(TERMINAL).context(
             "there is no terminal. Run `maraging-loop resume` in one, or set slack_channel in your own config",

@@ -10,6 +10,7 @@ use crate::tools::{self, Desk};
 
 /// Replies without a call after which a model that never made one is taken to be unable to.
 const PATIENCE: u32 = 3;
+const MAP_CHARACTERS: usize = 2400;
 const NO_CALL: &str = "Text alone does nothing. Call a tool, or `finish` if the goal is met.";
 const CUT_OFF: &str =
     "Your reply ran on too long, and was cut off. Take smaller steps: write several files, or edit in parts.";
@@ -33,13 +34,20 @@ impl Author for Calling {
             _ => include_str!("../../prompts/system.md"),
         };
         let references = prompts::references(&desk.bench.workspace.reference_names()?);
-        let system =
-            prompts::paragraphs([method, prompts::MACHINE, &prompts::settings(&desk.bench.config), &references]);
+        let facts = match desk.bench.workspace.is_project() {
+            true => [include_str!("../../prompts/project.md"), ""],
+            false => [method, prompts::MACHINE],
+        };
+        let system = prompts::paragraphs([facts[0], facts[1], &prompts::settings(&desk.bench.config), &references]);
         Ok(vec![Message::System { text: system }, Message::User { text: self.posing(desk)?.unwrap_or_default() }])
     }
 
     fn posing(&self, desk: &Desk) -> Result<Option<String>> {
-        let (spec, files) = (&desk.bench.spec, prompts::files(&desk.bench.workspace.source_names()?));
+        let (spec, workspace) = (&desk.bench.spec, &desk.bench.workspace);
+        let files = match workspace.is_project() {
+            true => prompts::project(&desk.bench, MAP_CHARACTERS)?,
+            false => prompts::files(&workspace.source_names()?),
+        };
         let facts = desk.teller.lessons.recall_for_goal(&spec.goal);
         Ok(Some(prompts::paragraphs([prompts::goal(&spec.goal), prompts::checks(spec), files, facts])))
     }
@@ -56,7 +64,7 @@ impl Author for Calling {
             });
         }
         let config = &desk.bench.config;
-        let may_give_way = config.tools == ToolSet::Auto && !config.freeze_sources && !situation.has_called;
+        let may_give_way = config.tools == ToolSet::Auto && !config.freeze_sources && config.build.is_none() && !situation.has_called;
         let only_talks = !reply.cut_off && !reply.text.trim().is_empty() && situation.failures + 1 >= PATIENCE;
         let cannot_call = may_give_way && (code_block::has_c(&reply.text) || only_talks);
         (!cannot_call).then(|| Turn::void(&reply, CUT_OFF, NO_CALL))
@@ -64,7 +72,7 @@ impl Author for Calling {
 
     fn touches(&self, turn: &Turn, file: &str) -> bool {
         let arguments = turn.calls.iter().flat_map(|call| call.arguments.as_object().into_iter().flatten());
-        arguments.filter_map(|(_, value)| value.as_str()?.trim().rsplit('/').next()).any(|name| name == file)
+        arguments.filter_map(|(_, value)| value.as_str()).any(|name| std::path::Path::new(name.trim()).ends_with(file))
     }
 
     fn act(&self, turn: &Turn, desk: &mut Desk, _: &Situation<'_>) -> Result<Acted> {

@@ -49,5 +49,8 @@ fn guided(config: &Config) -> Result<Box<dyn Author>> {
              Use a model that calls tools, or drop --freeze-sources."
         );
     }
+    if config.build.is_some() {
+        refuse!("in a project the model must call tools, and guided mode has none. Use a model that calls tools.");
+    }
     Ok(Box::new(guided::Guided))
 }

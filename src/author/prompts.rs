@@ -6,7 +6,8 @@ use crate::check::Step;
 use crate::config::{Config, Nic, ToolSet};
 use crate::llm::Message;
 use crate::proof::Spec;
-use crate::tools::Desk;
+use crate::tools::{Desk, map};
+use crate::workbench::Workbench;
 use crate::{packets, text};
 
 pub(super) const MACHINE: &str = include_str!("../../prompts/machine.md");
@@ -26,6 +27,11 @@ const MAX_INSTRUCTION_CHARACTERS: usize = 1950;
 pub(crate) fn for_client(desk: &Desk) -> Result<String> {
     let (bench, config) = (&desk.bench, &desk.bench.config);
     let first = if config.tools == ToolSet::Classic { "Call `thinking` before your first action." } else { "" };
+    if bench.workspace.is_project() {
+        let checks = text::clip(&checks(&bench.spec), MAX_INSTRUCTION_CHARACTERS / 4);
+        let said = paragraphs([include_str!("../../prompts/mcp-project.md"), first, &settings(config), &checks]);
+        return Ok(paragraphs([&said, &project(bench, MAX_INSTRUCTION_CHARACTERS.saturating_sub(said.len() + 2))?]));
+    }
     let (machine, headers) = MACHINE.split_at(MACHINE.find("\n\"").unwrap_or(MACHINE.len()));
     let checks = text::clip(&checks(&bench.spec), MAX_INSTRUCTION_CHARACTERS / 4);
     let with = |headers: &str| {
@@ -43,6 +49,12 @@ pub(crate) fn for_client(desk: &Desk) -> Result<String> {
         said = Some(paragraphs([&said, &more])).filter(fits).unwrap_or(said);
     }
     Ok(said)
+}
+
+/// The user's build and a map of the files, in about `room` characters.
+pub(super) fn project(bench: &Workbench, room: usize) -> Result<String> {
+    let build = format!("Build: {}\nFiles:", text::one_line(bench.config.build.as_deref().unwrap_or_default(), 200));
+    Ok(titled(&build, &map::of(&bench.workspace.source_names()?, "", room.saturating_sub(build.len() + 40))))
 }
 
 pub(super) fn references(names: &[String]) -> String {

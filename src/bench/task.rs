@@ -108,7 +108,7 @@ impl Task {
 
     /// The user's settings with this task's machine. It is QEMU, as only that has a mouse and a network.
     pub(super) fn configure(&self, config: &Config) -> Config {
-        Config { backend: Backend::Qemu, nic: self.nic, video: self.video, ..config.clone() }
+        Config { backend: Backend::Qemu, nic: self.nic, video: self.video, ..config.without_project() }
     }
 
     /// The solution, the wrong solutions and any broken start.

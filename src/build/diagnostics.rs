@@ -69,11 +69,16 @@ const MARKERS: [(&str, Severity, bool); 9] = [
 ];
 
 pub(super) fn parse(log: &str) -> Vec<Diagnostic> {
+    parse_with(log, &|path| symbols::short_name(path).into())
+}
+
+/// `name` gives what a path is shown as.
+pub(super) fn parse_with(log: &str, name: &dyn Fn(&str) -> String) -> Vec<Diagnostic> {
     let mut found: Vec<Diagnostic> = Vec::new();
     for line in log.lines() {
         let marked = MARKERS.iter().filter_map(|marker| Some((line.find(marker.0)?, marker))).min_by_key(|(at, _)| *at);
         if let Some((at, &(marker, severity, included))) = marked {
-            let (file, number) = place(&line[..at]);
+            let (file, number) = place(&line[..at], name);
             let message = &line[at + if included { 2 } else { marker.len() }..];
             found.push(Diagnostic { severity, file, line: number, message: tidy(message), source: None });
         } else if let (Some((_, note)), Some(last)) = (line.split_once(": note: "), found.last_mut())
@@ -112,10 +117,12 @@ pub(super) fn parse_failure(log: &str, unit: Option<&str>) -> Vec<Diagnostic> {
 }
 
 /// The file and line in `kernel.c:4:9` or `ld: ./kernel.c:4:(.text+0x1c)`.
-fn place(prefix: &str) -> (Option<String>, Option<u32>) {
+fn place(prefix: &str, name: &dyn Fn(&str) -> String) -> (Option<String>, Option<u32>) {
     let mut parts = prefix.rsplit(": ").next().unwrap_or_default().split(':');
-    let file = parts.next().map(symbols::short_name).filter(|file| file.contains('.'));
-    (file.map(Into::into), parts.next().and_then(|line| line.parse().ok()).filter(|_| file.is_some()))
+    let (path, line) = (parts.next().unwrap_or_default(), parts.next().and_then(|line| line.parse().ok()));
+    let own_name = symbols::short_name(path);
+    let is_file = (own_name.contains('.') && !own_name.starts_with("ld.")) || (line.is_some() && !path.starts_with(['<', '{']));
+    (is_file.then(|| name(path)), line.filter(|_| is_file))
 }
 
 /// Drops the name of the option that enables a warning, and ld's list of objects.

@@ -4,11 +4,14 @@ mod compile;
 mod diagnostics;
 mod iso;
 mod link;
+mod log;
 mod microvm;
+mod reach;
 mod runner;
 mod stage;
 mod toolchain;
 mod units;
+mod users;
 
 use std::path::PathBuf;
 
@@ -25,6 +28,7 @@ pub(crate) use compile::library_functions;
 pub(crate) use diagnostics::{Diagnostic, Severity};
 pub(crate) use iso::grub_config;
 pub(crate) use units::defines_kernel_main;
+pub(crate) use users::UsersBuild;
 
 /// A kernel that linked and can be booted. It keeps its sources, so a stale one cannot pass for a new one.
 pub(crate) struct Build {

@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use super::{Invocation, setup, terminal};
 use crate::agent::{Agent, Ending, Goal, State, Tally};
+use crate::config::trust::{self, Origin};
 use crate::config::{Config, Sandbox, is_local_url, parse_url};
 use crate::error::{Exit, Interrupted};
 use crate::event::{Event, Events, Sink, Summary};
@@ -71,6 +72,10 @@ impl Session {
 
     fn connect(invocation: &Invocation, views: Events, start: Start) -> Result<Self> {
         let Start { lock, journal, mut config, state } = start;
+        config.check_editable()?;
+        if let Some(build) = invocation.flags.get("build").and_then(toml::Value::as_str) {
+            trust::grant(invocation.workspace.root(), Origin::Journal, build)?;
+        }
         let (workspace, server) = (&invocation.workspace, setup::provide(invocation, &mut config)?);
         let events = Events::default();
         events.add(Box::new(journal.clone()));

@@ -21,6 +21,7 @@ pub(super) struct Args {}
 
 pub(super) fn run(Args {}: Args, invocation: &Invocation) -> Result<Exit> {
     let Invocation { workspace, config, checks, .. } = invocation;
+    config.check_editable()?;
     let _lock = workspace.lock("an MCP server")?;
     let (views, events) = (Events::default(), Events::default());
     views.add(terminal::sink(workspace, true));

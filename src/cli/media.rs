@@ -1,4 +1,4 @@
-//! The options that name files for the machine.
+//! The options that name the user's build, and files for the machine.
 
 use std::path::{Path, PathBuf};
 
@@ -8,8 +8,14 @@ use crate::config::Config;
 use crate::workspace::Workspace;
 
 #[derive(clap::Args)]
-#[command(next_help_heading = "The machine")]
+#[command(next_help_heading = "Your project and its machine")]
 pub(super) struct Media {
+    /// Your own build, run by sh; makes the whole workspace the project
+    #[arg(long, value_name = "COMMAND", global = true)]
+    build: Option<String>,
+    /// A Makefile or script that the model may change without asking; may be repeated
+    #[arg(long, value_name = "FILE", global = true)]
+    allow_edit: Vec<PathBuf>,
     /// A CD image to boot
     #[arg(long, value_name = "IMAGE", global = true)]
     iso: Option<PathBuf>,
@@ -37,7 +43,7 @@ impl Media {
     /// Makes each path what the settings hold: relative if it lies in the workspace, else absolute.
     pub(super) fn found_from(mut self, workspace: &Workspace) -> Self {
         let single = [&mut self.iso, &mut self.floppy, &mut self.kernel, &mut self.font].into_iter().flatten();
-        for path in single.chain(&mut self.disk).chain(&mut self.module) {
+        for path in single.chain(&mut self.disk).chain(&mut self.module).chain(&mut self.allow_edit) {
             let found = super::find_file(workspace, path);
             // A file that is not there yet may come from the build.
             let (real, whole) = (found.canonicalize().ok(), std::path::absolute(&found).ok());
@@ -57,6 +63,8 @@ impl Media {
         let all =
             |paths: &[PathBuf]| paths.first().map(|_| Value::Array(paths.iter().map(|path| text(path)).collect()));
         let values = [
+            ("build", self.build.clone().map(Value::from)),
+            ("allow_edit", all(&self.allow_edit)),
             ("iso", one(&self.iso)),
             ("floppy", one(&self.floppy)),
             ("disk", all(&self.disk)),

@@ -11,12 +11,14 @@ mod mcp;
 mod media;
 mod memory;
 mod options;
+mod proposal;
 mod report;
 mod restore;
 mod resume;
 mod serve;
 mod setup;
 mod terminal;
+mod trust;
 mod try_kernel;
 
 use std::io::Write;
@@ -36,6 +38,7 @@ Examples:
   maraging-loop --goal \"echo typed keys\" --check echo.toml
   maraging-loop try kernel.c --keys 'ls<Enter>'
   maraging-loop try --iso myos.iso --json
+  maraging-loop \"add a system call\" --build make --iso myos.iso
   maraging-loop resume
 
 Exit codes: 0 proved, 1 not proved, 2 wrong usage, 3 a fault of the environment, 130 interrupted.";
@@ -82,8 +85,10 @@ enum Command {
     Audit(audit::Args),
     /// List, add, forget and prune remembered facts
     Memory(memory::Args),
-    /// Write a commented maraging.toml
+    /// Write a commented maraging.toml, with what your project seems to need
     Init,
+    /// Allow the build that this workspace's maraging.toml names
+    Trust,
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
     /// Print the manual page
@@ -133,6 +138,7 @@ fn dispatch(cli: Cli) -> Result<Exit> {
         Command::Audit(args) => audit::run(args, &invocation()?),
         Command::Memory(args) => memory::run(args, &invocation()?),
         Command::Init => init::run(&invocation()?),
+        Command::Trust => trust::run(&invocation()?),
         Command::Completions { shell } => print_generated(|out| {
             clap_complete::generate(shell, &mut Cli::command(), "maraging-loop", out);
             Ok(())

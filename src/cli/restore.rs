@@ -45,7 +45,11 @@ fn list(checkpoints: &Checkpoints, as_json: bool) -> Result<()> {
 
 fn line(checkpoint: &Checkpoint, previous: Option<&Checkpoint>) -> String {
     let is_new =
-        |&(name, content): &(&String, &String)| previous.is_none_or(|old| old.files.get(name) != Some(content));
+        |&(name, content): &(&String, &String)| match previous.and_then(|old| old.files.get(name)) {
+            Some(earlier) => earlier != content,
+            // A project's file is first listed as it was before its first change.
+            None => !checkpoint.is_of_project(),
+        };
     let changed: Vec<&str> = checkpoint.files.iter().filter(is_new).map(|(name, _)| name.as_str()).collect();
     let line = format!(
         "{:>6}  {}  {:<19}  {:<6}  {}",
@@ -60,10 +64,11 @@ fn line(checkpoint: &Checkpoint, previous: Option<&Checkpoint>) -> String {
 
 fn restore(number: u32, invocation: &Invocation) -> Result<()> {
     let _lock = invocation.workspace.lock("a restore")?;
-    let mut checkpoints = Checkpoints::open(&invocation.workspace)?;
-    let checkpoint = checkpoints.get(number)?;
+    let checkpoint = Checkpoints::open(&invocation.workspace)?.get(number)?;
+    let mut checkpoints = Checkpoints::open(&invocation.workspace.as_project(checkpoint.is_of_project()))?;
     let changes = checkpoints.changes(&checkpoint, Author::User)?;
-    let roots = checkpoints.last().map(|last| last.roots.clone()).unwrap_or_default();
+    let alike = checkpoints.last().filter(|last| last.is_of_project() == checkpoint.is_of_project());
+    let roots = alike.unwrap_or(&checkpoint).roots.clone();
     let previous = checkpoints.save(NO_RUN, roots)?;
     for change in &changes {
         checkpoints.apply(change, Author::User)?;
@@ -77,7 +82,7 @@ fn restore(number: u32, invocation: &Invocation) -> Result<()> {
     say(&if invocation.json {
         json!({"restored": number, "changed": changed, "previous": previous}).to_string()
     } else if changed.is_empty() {
-        format!("os/ is already as in checkpoint {number}.")
+        format!("The sources are already as in checkpoint {number}.")
     } else {
         format!(
             "Restored checkpoint {number}: {}.\n`maraging-loop restore {previous}` undoes this; `maraging-loop try` rebuilds.",

@@ -7,8 +7,9 @@ use super::Invocation;
 use super::goal::{Session, Start};
 use crate::agent::{Goal, State};
 use crate::check::{self, Step};
+use crate::config::trust::{self, Origin};
 use crate::config::{self, Config};
-use crate::error::{Exit, refusal};
+use crate::error::{Exit, refusal, refuse};
 use crate::journal::{self, Journal};
 use crate::text;
 
@@ -48,7 +49,15 @@ fn continued(mut goal: Goal, invocation: &Invocation) -> Result<Goal> {
         (None, None) => {}
     }
     add_steps(&mut goal, texts);
-    let (flags, dropped) = merged_flags(goal.flags, &invocation.flags, &invocation.config)?;
+    let mut given = invocation.flags.clone();
+    if let Some(build) = goal.flags.get("build").and_then(|build| build.as_str()).filter(|_| !given.contains_key("build")) {
+        if !trust::holds(invocation.workspace.root(), Origin::Journal, build) {
+            let build = text::one_line(build, 300);
+            refuse!("the journal names a build that you have not given in this folder: {build}\nPass it with --build.");
+        }
+        given.insert("build".into(), build.into());
+    }
+    let (flags, dropped) = merged_flags(goal.flags, &given, &invocation.config)?;
     for key in dropped {
         let key = text::one_line(&key, 40);
         let why = "a journal cannot weaken a guard or name another machine. Give its flag again to use it";

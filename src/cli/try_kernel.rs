@@ -30,6 +30,13 @@ pub(super) struct Args {
 
 pub(super) fn run(args: Args, invocation: &Invocation) -> Result<Exit> {
     let Invocation { workspace, config, .. } = invocation;
+    if !args.files.is_empty() && invocation.flags.contains_key("build") {
+        refuse!("give sources to build, or --build, but not both");
+    }
+    let is_projects = config.build.is_some() || config.untrusted_build.is_some();
+    let config = &if is_projects && !args.files.is_empty() { config.without_project() } else { config.clone() };
+    config.check_build()?;
+    let workspace = &workspace.as_project(config.build.is_some());
     let find = |path: &PathBuf| find_file(workspace, path);
     let keys = args.keys.map(Step::Keys);
     keys.iter().try_for_each(Step::validate).map_err(|error| refusal!("--keys: {error}"))?;
@@ -37,8 +44,9 @@ pub(super) fn run(args: Args, invocation: &Invocation) -> Result<Exit> {
     if !args.files.is_empty() && ["kernel", "iso"].iter().any(|&key| invocation.flags.contains_key(key)) {
         refuse!("give sources to build, or --kernel or --iso, but not both");
     }
-    let image = if args.files.is_empty() { ForeignImage::open(workspace.root(), config)? } else { None };
-    let drive = config.floppy.as_ref().or(config.disk.first()).filter(|_| image.is_none() && args.files.is_empty());
+    let takes_an_image = args.files.is_empty() && !workspace.is_project();
+    let image = if takes_an_image { ForeignImage::open(workspace.root(), config)? } else { None };
+    let drive = config.floppy.as_ref().or(config.disk.first()).filter(|_| image.is_none() && takes_an_image);
     if let Some(drive) = drive.filter(|_| !workspace.root().join("os").is_dir()) {
         refuse!(
             "{} cannot boot: its first sector needs code, and 0x55 0xAA as bytes 510 and 511. If it holds only data, name a --kernel too.",
@@ -64,6 +72,7 @@ pub(super) fn run(args: Args, invocation: &Invocation) -> Result<Exit> {
             observation
         }
     };
+    lab.take_warnings().iter().for_each(|warning| super::complain("warning", warning));
     outputs::save(workspace, config, &mut observation)?;
     if invocation.json {
         super::say(&serde_json::to_string(&observation)?);
@@ -76,10 +85,13 @@ pub(super) fn run(args: Args, invocation: &Invocation) -> Result<Exit> {
 
 /// Also whether they are those of `os/`, which has its stub and linker script. Files from elsewhere stand alone.
 fn chosen_sources(workspace: &Workspace, files: &[PathBuf]) -> Result<(Sources, bool)> {
+    if workspace.is_project() {
+        return Ok((Sources::default().selecting(Selection::Project), false));
+    }
     if files.is_empty() {
         // Straight after a run, the kernel is the one that the run chose.
         let checkpoints = Checkpoints::open(workspace)?;
-        let last = checkpoints.last().filter(|_| checkpoints.is_up_to_date().unwrap_or(false));
+        let last = checkpoints.last().filter(|last| !last.is_of_project() && checkpoints.is_up_to_date().unwrap_or(false));
         return Ok((workspace.sources()?.selecting(last.map(|last| last.roots.clone()).unwrap_or_default()), true));
     }
     let os = workspace.root().join("os");

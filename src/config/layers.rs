@@ -7,6 +7,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail};
 use toml::{Table, Value};
 
+use super::trust::{self, Origin};
 use super::{Config, Proof, WORKSPACE_FILE, is_local_url, user_config_dir};
 use crate::error::{refusal, refuse};
 use crate::text;
@@ -59,9 +60,16 @@ pub(crate) fn load(root: &Path, flags: Table) -> Result<(Config, Vec<String>)> {
     let workspace = [(WORKSPACE_FILE, from_toml(&file)?), (".env", from_dotenv(&dotenv, &mut warnings)?)];
     let mut explicit = from_variables(|name| std::env::var(name).ok(), "the environment")?;
     explicit.extend(flags);
+    let mut untrusted_build = None;
     for (origin, layer) in workspace {
         for (key, value) in layer {
-            if let Some(value) = allowed_in_workspace(&key, value, &merged) {
+            if let ("build", Some(command)) = (key.as_str(), value.as_str()) {
+                if trust::holds(root, Origin::Settings, command) {
+                    merged.insert(key, value);
+                } else if !explicit.contains_key(&key) {
+                    untrusted_build = Some(command.to_owned());
+                }
+            } else if let Some(value) = allowed_in_workspace(&key, value, &merged) {
                 merged.insert(key, value);
             } else if !explicit.contains_key(&key) {
                 warnings.push(format!(
@@ -75,7 +83,12 @@ pub(crate) fn load(root: &Path, flags: Table) -> Result<(Config, Vec<String>)> {
     merged.extend(explicit);
     let server_is_named = merged.contains_key("api_url");
     let config = typed(merged).map_err(|(key, why)| refusal!("`{key}`: {why}"))?;
-    Ok((Config { server_is_named, ..config }, warnings))
+    Ok((Config { server_is_named, untrusted_build, ..config }, warnings))
+}
+
+/// The build that `maraging.toml` names, trusted or not.
+pub(crate) fn workspace_build(root: &Path) -> Result<Option<String>> {
+    Ok(from_toml(&root.join(WORKSPACE_FILE))?.get("build").and_then(Value::as_str).map(Into::into))
 }
 
 /// A warning if `--approve` leaves out a gate that the files ask for.
@@ -152,6 +165,9 @@ fn typed(table: Table) -> Result<Config, (String, String)> {
         ranges.iter().find(|(_, value, least, most)| !(least..=most).contains(&value))
     {
         return Err(((*key).into(), format!("{value} is out of range; give a number from {least} to {most}")));
+    }
+    if config.build.as_ref().is_some_and(|command| command.trim().is_empty() || command.contains('\0')) {
+        return Err(("build".into(), "give a shell command, such as `make`".into()));
     }
     if config.vm.is_empty() || config.vm.starts_with('-') || config.vm.contains(char::is_control) {
         return Err(("vm".into(), "a VM's name is not empty and does not start with `-`".into()));

@@ -1,13 +1,18 @@
 //! The settings, and their defaults.
 
 mod layers;
+pub(crate) mod trust;
 
 use std::path::PathBuf;
 
+use anyhow::Result;
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use layers::{allowed_in_workspace, load};
+use crate::error::refuse;
+use crate::text;
+
+pub(crate) use layers::{allowed_in_workspace, load, workspace_build};
 
 /// The file that `init` writes: every setting, commented out at its default.
 pub(crate) const TEMPLATE: &str = include_str!("template.toml");
@@ -44,6 +49,11 @@ pub(crate) struct Config {
     pub(crate) optimize: Optimize,
     pub(crate) video: Option<VideoMode>,
     pub(crate) nic: Nic,
+    pub(crate) build: Option<String>,
+    /// What `maraging.toml` names as the build, without the user's trust.
+    #[serde(skip)]
+    pub(crate) untrusted_build: Option<String>,
+    pub(crate) allow_edit: Vec<String>,
     pub(crate) iso: Option<PathBuf>,
     pub(crate) floppy: Option<PathBuf>,
     pub(crate) disk: Vec<PathBuf>,
@@ -99,6 +109,9 @@ impl Default for Config {
             optimize: Optimize::O0,
             video: None,
             nic: Nic::None,
+            build: None,
+            untrusted_build: None,
+            allow_edit: Vec::new(),
             iso: None,
             floppy: None,
             disk: Vec::new(),
@@ -125,6 +138,46 @@ impl Default for Config {
             nats_url: None,
             nats_subject: "maraging".into(),
         }
+    }
+}
+
+impl Config {
+    /// For a kernel that is not this workspace's.
+    pub(crate) fn without_project(&self) -> Self {
+        let (disk, module) = (Vec::new(), Vec::new());
+        Self { build: None, untrusted_build: None, iso: None, floppy: None, kernel: None, disk, module, ..self.clone() }
+    }
+
+    /// The file that a user's build must make: the first that can boot.
+    pub(crate) fn image(&self) -> Option<&PathBuf> {
+        self.iso.as_ref().or(self.floppy.as_ref()).or(self.disk.first()).or(self.kernel.as_ref())
+    }
+
+    /// Refuses a build that may not or cannot be run.
+    pub(crate) fn check_build(&self) -> Result<()> {
+        if let Some(command) = &self.untrusted_build {
+            refuse!(
+                "{WORKSPACE_FILE} names a build, which was not run: {}\nIf you have read it and want it, run \
+                 `maraging-loop trust`.",
+                text::one_line(command, 300)
+            );
+        }
+        if self.build.is_some() && self.image().is_none() {
+            refuse!("say what the build makes, with --iso, --floppy, --disk or --kernel; `maraging-loop init` proposes it");
+        }
+        if self.build.is_some() && self.sandbox == Sandbox::MicroVm {
+            refuse!("a build of your own cannot run in the microvm. Pass --sandbox seccomp, which confines it too.");
+        }
+        Ok(())
+    }
+
+    /// As `check_build`, for a command that changes sources.
+    pub(crate) fn check_editable(&self) -> Result<()> {
+        self.check_build()?;
+        if let Some(image) = self.iso.as_ref().or(self.kernel.as_ref()).filter(|_| self.build.is_none()) {
+            refuse!("no edit could change {}. Give the command that makes it, with --build.", image.display());
+        }
+        Ok(())
     }
 }
 

@@ -17,6 +17,7 @@ use crate::symbols::{self, Executable};
 use crate::text;
 use crate::vm::state::Activity;
 use crate::vm::{Image, Machine, Probe};
+use crate::workspace::{Sources, Workspace};
 
 /// The peer answers between spans, so this is the longest that a guest waits for it.
 const NETWORK_SPAN: Duration = Duration::from_millis(5);
@@ -32,15 +33,15 @@ pub(super) type Holds = std::result::Result<(), String>;
 #[derive(Clone)]
 pub(super) enum Kernel {
     Built(Rc<Build>),
-    /// Built elsewhere; an ISO may hold no kernel that we can find.
-    Foreign(Option<Rc<Executable>>),
+    /// Built elsewhere; an ISO may hold no kernel that we can find. A project shows only its open files.
+    Foreign(Option<Rc<Executable>>, Option<Workspace>),
 }
 
 impl Kernel {
     pub(super) fn executable(&self) -> Option<&Executable> {
         match self {
             Self::Built(build) => Some(&build.executable),
-            Self::Foreign(executable) => executable.as_deref(),
+            Self::Foreign(executable, _) => executable.as_deref(),
         }
     }
 
@@ -48,8 +49,9 @@ impl Kernel {
     pub(super) fn source(&self, path: &str) -> Option<String> {
         match self {
             Self::Built(build) => build.sources.text(symbols::short_name(path)).map(str::to_owned),
-            Self::Foreign(_) => {
-                crate::workspace::Sources::read_elsewhere(path.as_ref()).map(|bytes| text::decode(&bytes))
+            Self::Foreign(_, Some(project)) => project.read(path).ok()?,
+            Self::Foreign(_, None) => {
+                Sources::read_elsewhere(path.as_ref()).map(|bytes| text::decode(&bytes))
             }
         }
     }

@@ -1,4 +1,4 @@
-//! The `Lab`: builds the sources that it is given, boots, drives and observes. It touches no file of the user's.
+//! The `Lab`: builds the sources that it is given, boots, drives and observes. Only the user's own build touches their files.
 
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -11,14 +11,14 @@ use super::guest::{Guest, Kernel, Plan, Session};
 use super::observation::{Diagnostic, Timings};
 use super::watch::Patience;
 use super::{Boot, ForeignImage, Observation};
-use crate::build::{Build, Builder, Built};
+use crate::build::{Build, Builder, Built, UsersBuild};
 use crate::check::{CpuFact, Step};
 use crate::config::{Config, Nic};
 use crate::error::refuse;
 use crate::symbols::{self, Executable};
 use crate::vm::state::{Activity, Crash};
 use crate::vm::{self, KernelLayout, Machine, Medium};
-use crate::workspace::{Sources, Workspace};
+use crate::workspace::{Selection, Sources, Workspace};
 use crate::{cancel, diagnose};
 
 /// Our ISO boots or halts at once, so only a starved host comes near this.
@@ -55,8 +55,12 @@ pub(crate) struct Image<'a> {
 pub(crate) struct Lab {
     /// Where the relative paths of the settings start.
     root: PathBuf,
+    project: Option<Workspace>,
     config: Config,
     builder: Builder,
+    users_build: Option<UsersBuild>,
+    /// What the guest was built from, if by the user's build.
+    booted: Option<Sources>,
     machine: Box<dyn Machine>,
     last_build: Option<Rc<Build>>,
     last_iso: Option<PathBuf>,
@@ -66,10 +70,15 @@ pub(crate) struct Lab {
 impl Lab {
     /// Finds the machine, and starts nothing. It reads no source from `scratch`, and writes only in its `.maraging/`.
     pub(crate) fn new(scratch: &Workspace, config: &Config) -> Result<Self> {
+        let users_build = UsersBuild::new(scratch, config)?;
+        let stage = users_build.as_ref().map_or_else(|| Ok(scratch.clone()), UsersBuild::place_for_own_builds)?;
         Ok(Self {
             root: scratch.root().into(),
+            project: config.build.as_ref().map(|_| scratch.as_project(true)),
             config: config.clone(),
-            builder: Builder::new(scratch, config),
+            builder: Builder::new(&stage, config),
+            users_build,
+            booted: None,
             machine: vm::open(scratch, config)?,
             last_build: None,
             last_iso: None,
@@ -89,9 +98,12 @@ impl Lab {
 
     /// Builds the kernel and its ISO without booting. It failed if a diagnostic is an error.
     pub(crate) fn compile(&mut self, sources: &Sources) -> Result<Vec<Diagnostic>> {
+        if *sources.selection() == Selection::Project {
+            return Ok(self.build_project(sources)?.map_or_else(|errors| errors, |(_, warnings)| warnings));
+        }
         Ok(match self.build(sources)? {
             Ok(build) => self
-                .medium(&build, Boot::Iso, &Attachments::open(&self.root, &self.config)?)
+                .medium(&build, Boot::Iso, &self.own_attachments()?)
                 .map(|_| build.warnings.clone())?,
             Err(diagnostics) => diagnostics,
         })
@@ -107,6 +119,9 @@ impl Lab {
     pub(crate) fn run(&mut self, sources: &Sources, trial: &Trial<'_>) -> Result<Observation> {
         let start = Instant::now();
         self.refuse_impossible(trial.steps)?;
+        if *sources.selection() == Selection::Project {
+            return self.run_project(sources, trial, start);
+        }
         if trial.boot == Boot::Direct {
             self.warm_up()?;
         }
@@ -115,12 +130,52 @@ impl Lab {
             Ok(build) => build,
             Err(diagnostics) => return Ok(build_failure(diagnostics, start)),
         };
-        let attachments = Attachments::open(&self.root, &self.config)?;
+        let attachments = self.own_attachments()?;
         let needs_grub = build.needs_grub || !attachments.modules.is_empty() || !self.machine.boots_directly();
         let medium = self.medium(&build, if needs_grub { Boot::Iso } else { trial.boot }, &attachments)?;
         let built = Instant::now();
         self.boot(medium, Kernel::Built(build), Rc::new(attachments), OWN_BOOT_LIMIT)?;
         self.put_through(trial, start, built)
+    }
+
+    fn run_project(&mut self, sources: &Sources, trial: &Trial<'_>, start: Instant) -> Result<Observation> {
+        self.session = None;
+        let (image, warnings) = match self.build_project(sources)? {
+            Ok(built) => built,
+            Err(errors) => {
+                // The advice for our own build names our library.
+                let diagnosis = errors.first().map(ToString::to_string).unwrap_or_default();
+                return Ok(Observation { diagnosis, ..build_failure(errors, start) });
+            }
+        };
+        let spent = milliseconds(start.elapsed());
+        let mut seen = self.run_image(image, trial)?;
+        self.booted = Some(sources.clone());
+        seen.diagnostics.extend(warnings);
+        (seen.timings_ms.build, seen.timings_ms.total) = (seen.timings_ms.build + spent, seen.timings_ms.total + spent);
+        Ok(seen)
+    }
+
+    fn build_project(&mut self, sources: &Sources) -> Result<Built<(ForeignImage, Vec<Diagnostic>)>> {
+        let warnings = match self.users_build.as_mut().context("no build is named")?.run(sources)? {
+            Ok(warnings) => warnings,
+            Err(errors) => return Ok(Err(errors)),
+        };
+        let Some(image) = ForeignImage::open(&self.root, &self.config)? else {
+            refuse!("the build made nothing that boots: a disk's first sector needs code, and 0x55 0xAA at its end");
+        };
+        Ok(Ok((image, warnings)))
+    }
+
+    /// What the user should know about their build, each thing once.
+    pub(crate) fn take_warnings(&mut self) -> Vec<String> {
+        self.users_build.iter_mut().flat_map(|build| build.warnings.drain(..)).collect()
+    }
+
+    /// In a project our own recipe only builds decoys, and the drives are the project's.
+    fn own_attachments(&self) -> Result<Attachments> {
+        let is_decoy = self.users_build.is_some();
+        Attachments::open(&self.root, &if is_decoy { self.config.without_project() } else { self.config.clone() })
     }
 
     /// As `run`, for an image that was built elsewhere. It always boots through its own loader or GRUB.
@@ -140,19 +195,22 @@ impl Lab {
         };
         let built = Instant::now();
         let limit = if has_own_loader { self.timeout().max(MENU_LIMIT) } else { OWN_BOOT_LIMIT };
-        self.boot(medium.clone(), Kernel::Foreign(image.executable.map(Rc::new)), attachments.clone(), limit)?;
+        self.boot(medium.clone(), Kernel::Foreign(image.executable.map(Rc::new), self.project.clone()), attachments.clone(), limit)?;
         // A menu may be waiting for a key, which the steps can give.
         let gave_up =
             !self.machine.awaits_entry() && self.machine.state()?.activity == Activity::Crashed(Crash::NotEntered);
         if has_own_loader && gave_up {
-            self.boot(medium, Kernel::Foreign(None), attachments, limit)?;
+            self.boot(medium, Kernel::Foreign(None, None), attachments, limit)?;
         }
         self.put_through(trial, start, built)
     }
 
     /// Whether there is a guest, and it runs these sources.
     pub(crate) fn is_running(&self, sources: &Sources) -> bool {
-        matches!(&self.session, Some(Session { kernel: Kernel::Built(build), .. }) if build.sources == *sources)
+        self.session.as_ref().is_some_and(|session| match &session.kernel {
+            Kernel::Built(build) => build.sources == *sources,
+            Kernel::Foreign(..) => self.booted.as_ref() == Some(sources),
+        })
     }
 
     /// Runs more steps on the guest, then observes; no steps is just a look, in which no guest time passes.

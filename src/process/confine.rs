@@ -12,6 +12,8 @@ use landlock::{
 use libc::sock_filter;
 use rustix::process::{Resource, Rlimit};
 
+use super::shield::{Mounts, Shield};
+
 /// Under each prefix, the folders that hold programs, their libraries and their firmware.
 const PROGRAM_FOLDERS: [&str; 11] = [
     "bin",
@@ -45,7 +47,8 @@ const DENIED_CALLS: &[libc::c_long] = &[
     #[cfg(target_arch = "x86_64")] libc::SYS_kexec_file_load,
 ];
 
-static CALL_FILTER: LazyLock<Option<Vec<sock_filter>>> = LazyLock::new(call_filter);
+static CALL_FILTER: LazyLock<Option<Vec<sock_filter>>> = LazyLock::new(|| call_filter(false));
+static SCRIPT_FILTER: LazyLock<Option<Vec<sock_filter>>> = LazyLock::new(|| call_filter(true));
 
 /// What one program may touch and use, besides the system's programs and libraries.
 #[derive(Clone, Debug)]
@@ -55,10 +58,18 @@ pub(crate) struct Confinement {
     pub(crate) memory_mb: u64,
     pub(crate) file_mb: u64,
     pub(crate) cpu_seconds: Option<u64>,
+    pub(crate) script: Option<Script>,
+}
+
+/// What a user's build needs beyond one tool: it runs whatever it can read, and makes links and pipes.
+#[derive(Clone, Debug)]
+pub(crate) struct Script {
+    pub(crate) shield: Option<Shield>,
 }
 
 /// A confinement in the form that a child can enter between fork and exec.
 pub(super) struct Cage {
+    mounts: Option<Mounts>,
     paths: Option<OwnedFd>,
     filter: Option<&'static [sock_filter]>,
     limits: [(Resource, Option<u64>); 4],
@@ -73,13 +84,19 @@ impl Confinement {
             (Resource::Core, Some(0)),
         ];
         let paths = self.path_rules(program).context("cannot set up Landlock; `--sandbox none` runs without it")?;
-        Ok(Cage { paths, filter: CALL_FILTER.as_deref(), limits })
+        let mounts = self.script.as_ref().and_then(|script| Some(script.shield.as_ref()?.prepare(&self.writable)));
+        let filter = if self.script.is_some() { &SCRIPT_FILTER } else { &CALL_FILTER };
+        Ok(Cage { mounts, paths, filter: filter.as_deref(), limits })
     }
 
     fn path_rules(&self, program: &Path) -> Result<Option<OwnedFd>> {
-        let read = make_bitflags!(AccessFs::{ReadFile | ReadDir});
-        let write = read
+        let mut read = make_bitflags!(AccessFs::{ReadFile | ReadDir});
+        let mut write = read
             | make_bitflags!(AccessFs::{WriteFile | Truncate | MakeReg | MakeDir | RemoveFile | RemoveDir | Refer});
+        if self.script.is_some() {
+            read |= AccessFs::Execute;
+            write |= make_bitflags!(AccessFs::{Execute | MakeSym | MakeFifo});
+        }
         let ruleset = Ruleset::default()
             .handle_access(AccessFs::from_all(ABI::V5))?
             .scope(Scope::from_all(ABI::V6))?
@@ -108,6 +125,7 @@ pub(crate) fn program_folders(program: &Path) -> Vec<PathBuf> {
 
 impl Cage {
     pub(super) fn enter(self) -> io::Result<()> {
+        self.mounts.iter().try_for_each(Mounts::enter)?;
         for (resource, wanted) in self.limits {
             let limit = [wanted, rustix::process::getrlimit(resource).maximum].into_iter().flatten().min();
             rustix::process::setrlimit(resource, Rlimit { current: limit, maximum: limit })?;
@@ -136,10 +154,11 @@ impl Cage {
 ///
 /// Linux runs a new filter once for every call number. A plain list, as libraries make, took 3 ms for each tool,
 /// so the numbers are sorted into groups, of which only one is searched.
-fn call_filter() -> Option<Vec<sock_filter>> {
+fn call_filter(for_script: bool) -> Option<Vec<sock_filter>> {
     use libc::{BPF_ABS, BPF_JEQ, BPF_JGT, BPF_JMP, BPF_JSET, BPF_LD, BPF_RET, BPF_W};
     const NUMBER: u32 = 0;
     const ARCHITECTURE: u32 = 4;
+    const SECOND_ARGUMENT: u32 = 24;
     /// The x32 ABI reaches the same calls under other numbers, which all have this bit.
     const X32: u32 = 1 << 30;
     let own_architecture = match std::env::consts::ARCH {
@@ -164,6 +183,16 @@ fn call_filter() -> Option<Vec<sock_filter>> {
     );
     let mut filter = vec![load(ARCHITECTURE), step(BPF_JMP | BPF_JEQ, own_architecture, 1, 0), deny];
     filter.extend([load(NUMBER), step(BPF_JMP | BPF_JSET, X32, 0, 1), deny]);
+    if for_script {
+        // `timeout` and ninja ask for a group of their own. They are told yes, and stay in the one that we can end.
+        let pretend = step(BPF_RET, libc::SECCOMP_RET_ERRNO, 0, 0);
+        filter.extend([step(BPF_JMP | BPF_JEQ, libc::SYS_setpgid as u32, 0, 1), pretend]);
+        // Cargo and Python use a connected pair as a pipe. Only a datagram socket, whose type has this bit, could
+        // send elsewhere.
+        let is_datagram = step(BPF_JMP | BPF_JSET, libc::SOCK_DGRAM as u32, 0, 1);
+        let is_pair = step(BPF_JMP | BPF_JEQ, libc::SYS_socketpair as u32, 0, 4);
+        filter.extend([is_pair, load(SECOND_ARGUMENT), is_datagram, deny, allow]);
+    }
     let mut calls: Vec<u32> = DENIED_CALLS.iter().map(|&call| call as u32).collect();
     calls.sort_unstable();
     for group in calls.chunks(8) {

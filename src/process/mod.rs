@@ -1,8 +1,9 @@
-//! The only code that starts other programs: fixed argv lists, no shell, nothing left behind.
+//! The only code that starts other programs: fixed argv lists, nothing left behind.
 
 mod confine;
 pub(crate) mod programs;
 mod reaper;
+mod shield;
 
 use std::ffi::OsString;
 use std::io::Read;
@@ -16,7 +17,8 @@ use anyhow::{Context, Result};
 use rustix::event::{PollFd, PollFlags};
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions};
 
-pub(crate) use confine::{Confinement, program_folders, unenforced};
+pub(crate) use shield::Shield;
+pub(crate) use confine::{Confinement, Script, program_folders, unenforced};
 pub(crate) use programs::find;
 
 /// Kept of each output stream; the rest is read and dropped.

@@ -32,6 +32,9 @@ const TO_CLAIM: &[&str] = &[
     "ping",
 ];
 
+const WRITE_PATH: &str = "Write a whole file, by its path.";
+const READ_PATH: &str = "Read a file from a line on, or list a folder. search: find text there or everywhere; a name's definition is shown first.";
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Effect {
     Reads,
@@ -48,14 +51,16 @@ pub(super) struct Entry {
     pub(super) effect: Effect,
     asks_why: bool,
     steps: &'static [&'static str],
+    /// Its description in a project, if that differs.
+    in_project: Option<&'static str>,
     parameters: fn() -> Value,
     handler: fn(&mut Desk, &Value) -> Result<ToolResult>,
 }
 
 static LEAN: [Entry; 12] = [
-    Entry::of::<writing::WriteFile>("write_file", Effect::Changes).asking_why(),
+    Entry::of::<writing::WriteFile>("write_file", Effect::Changes).asking_why().in_project(WRITE_PATH),
     Entry::of::<edit::EditFile>("edit_file", Effect::Changes).asking_why(),
-    Entry::of::<reading::ReadFile>("read_file", Effect::Reads),
+    Entry::of::<reading::ReadFile>("read_file", Effect::Reads).in_project(READ_PATH),
     Entry::of::<machine::RunKernel>("run_kernel", Effect::Acts).asking_why().showing(TO_BOOT),
     Entry::of::<machine::Input>("input", Effect::Acts).asking_why().showing(TO_DRIVE),
     Entry::of::<machine::Look>("look", Effect::Acts),
@@ -69,7 +74,7 @@ static LEAN: [Entry; 12] = [
 
 static CLASSIC: [Entry; 17] = [
     Entry::of::<classic::WriteKernel>("write_kernel", Effect::Changes),
-    Entry::of::<writing::WriteFile>("write_file", Effect::Changes),
+    Entry::of::<writing::WriteFile>("write_file", Effect::Changes).in_project(WRITE_PATH),
     Entry::of::<classic::ReadFile>("read_file", Effect::Reads),
     Entry::of::<classic::ReadReferenceFile>("read_reference_file", Effect::Reads),
     Entry::of::<classic::CompileKernel>("compile_kernel", Effect::Acts),
@@ -99,7 +104,12 @@ pub(crate) fn schemas(bench: &Workbench) -> Vec<ToolSchema> {
     let shows = |entry: &Entry, kind: &str| {
         bench.spec.writer == Whose::Client || (entry.steps.contains(&kind) && check::is_possible(kind, &bench.config))
     };
-    offered(bench).map(|entry| entry.schema(|kind| shows(entry, kind))).collect()
+    let describe = |entry: &Entry| {
+        let schema = entry.schema(|kind| shows(entry, kind));
+        let own = entry.in_project.filter(|_| bench.workspace.is_project());
+        ToolSchema { description: own.map_or(schema.description, Into::into), ..schema }
+    };
+    offered(bench).map(describe).collect()
 }
 
 /// In either set, since a call to the other one is taken too.
@@ -131,6 +141,7 @@ impl Entry {
             effect,
             asks_why: false,
             steps: &[],
+            in_project: None,
             parameters: arguments::schema::<T>,
             handler: |desk, given| arguments::parse::<T>(given)?.run(desk),
         }
@@ -138,6 +149,10 @@ impl Entry {
 
     const fn asking_why(self) -> Self {
         Self { asks_why: true, ..self }
+    }
+
+    const fn in_project(self, description: &'static str) -> Self {
+        Self { in_project: Some(description), ..self }
     }
 
     const fn showing(self, steps: &'static [&'static str]) -> Self {

@@ -47,6 +47,9 @@ pub(super) struct WriteKernel {
 
 impl Tool for WriteKernel {
     fn run(self, desk: &mut Desk) -> Result<ToolResult> {
+        if desk.bench.workspace.is_project() {
+            refuse!("this project has its own files; use write_file with a path");
+        }
         desk.write(KERNEL, &self.text)
     }
 }
@@ -98,6 +101,9 @@ pub(super) struct CompileKernel {}
 
 impl Tool for CompileKernel {
     fn run(self, desk: &mut Desk) -> Result<ToolResult> {
+        if desk.bench.workspace.is_project() {
+            return compile_as(desk, Selection::Project);
+        }
         require_source(desk, KERNEL)?;
         compile_as(desk, Selection::Main(KERNEL.into()))
     }
@@ -111,6 +117,9 @@ pub(super) struct CompileKernelFiles {
 
 impl Tool for CompileKernelFiles {
     fn run(self, desk: &mut Desk) -> Result<ToolResult> {
+        if desk.bench.workspace.is_project() {
+            return compile_as(desk, Selection::Project);
+        }
         let mut files = Vec::new();
         for name in self.filenames {
             require_source(desk, &name)?;
@@ -139,7 +148,8 @@ fn compile_as(desk: &mut Desk, selection: Selection) -> Result<ToolResult> {
     let diagnostics = desk.bench.compile()?;
     let failed = diagnostics.iter().any(|diagnostic| diagnostic.is_error());
     desk.reply.untried = untried && !failed;
-    let outcome = if failed { "The build failed." } else { "Built os/kernel.bin and os/os.iso." };
+    let built = if desk.bench.workspace.is_project() { "Built." } else { "Built os/kernel.bin and os/os.iso." };
+    let outcome = if failed { "The build failed." } else { built };
     let said: String = diagnostics.iter().map(|diagnostic| format!("\n{diagnostic}")).collect();
     Ok(ToolResult { failed, ..ToolResult::plain(format!("{outcome}{said}")) })
 }
@@ -280,8 +290,9 @@ pub(super) struct InspectSnapshot {
 
 impl Tool for InspectSnapshot {
     fn run(self, desk: &mut Desk) -> Result<ToolResult> {
-        let stamp = self.timestamp.trim().trim_start_matches("screenshots/").trim_start_matches("vm_snapshot_");
-        let path = format!("screenshots/vm_snapshot_{}.png", stamp.trim_end_matches(".png"));
+        let stamp = self.timestamp.trim().trim_start_matches(".maraging/").trim_start_matches("screenshots/");
+        let stamp = stamp.trim_start_matches("vm_snapshot_");
+        let path = format!("{}/vm_snapshot_{}.png", desk.bench.workspace.screenshot_folder(), stamp.trim_end_matches(".png"));
         let Some(png) = desk.bench.workspace.screenshot(&path)? else {
             let last = desk.bench.last_observation().and_then(|observation| observation.screenshot.as_deref());
             refuse!("there is no {path}. The latest is {}.", last.unwrap_or("yet to be taken"));

@@ -70,17 +70,22 @@ impl Desk {
 
     /// Checks and writes a whole source.
     pub(crate) fn write(&mut self, filename: &str, text: &str) -> Result<ToolResult> {
-        let name = SourceName::parse(filename)?;
+        let name = self.bench.workspace.source_name(filename)?;
         if text.contains('\0') {
             refuse!("{name} would hold a NUL byte; write it as \\0 in C");
         }
-        self.store(&name, text.replace("\r\n", "\n").as_bytes())?;
+        // A project's file keeps its encoding and line ends, so that the diff shows only what was meant.
+        let (workspace, text) = (&self.bench.workspace, text.replace("\r\n", "\n"));
+        let before = workspace.source_bytes(name.as_str())?.filter(|_| workspace.is_project());
+        let alike = before.and_then(|before| text::splice(&before, 0..text::decode(&before).len(), &text));
+        self.store(&name, &alike.unwrap_or(text.into()))?;
         Ok(ToolResult::plain(format!("Wrote {name}.")))
     }
 
     /// The one way by which a model's text reaches a source.
     pub(super) fn store(&mut self, name: &SourceName, bytes: &[u8]) -> Result<()> {
-        if self.bench.config.source_check {
+        // Its rules are those of a flat `os/` with our headers.
+        if self.bench.config.source_check && !self.bench.workspace.is_project() {
             let violations =
                 lint::check_among(name.as_str(), &text::decode(bytes), &self.bench.workspace.source_names()?);
             let lines = violations.iter().map(|violation| format!("\n{name}:{}: {}", violation.line, violation.reason));

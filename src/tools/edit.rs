@@ -10,7 +10,6 @@ use super::result::ToolResult;
 use super::tool::Tool;
 use crate::error::refuse;
 use crate::text;
-use crate::workspace::{MAX_SOURCE_BYTES, SourceName};
 
 /// Enough of `old` to find its place, and a bound on the work.
 const LINES_COMPARED: usize = 6;
@@ -28,7 +27,7 @@ pub(super) struct EditFile {
 
 impl Tool for EditFile {
     fn run(self, desk: &mut Desk) -> Result<ToolResult> {
-        let name = SourceName::parse(&self.filename)?;
+        let name = desk.bench.workspace.source_name(&self.filename)?;
         let (workspace, file) = (&desk.bench.workspace, name.as_str());
         let present = workspace.read(file)?;
         // Starting from a reference saves a slow model the minutes that typing it out would take.
@@ -41,7 +40,7 @@ impl Tool for EditFile {
         if old == new {
             refuse!("`old` and `new` are the same, so nothing changed");
         }
-        let bytes = workspace.get("os", file, MAX_SOURCE_BYTES)?.unwrap_or_else(|| before.clone().into());
+        let bytes = workspace.source_bytes(file)?.unwrap_or_else(|| before.clone().into());
         let Some(after) = text::splice(&bytes, at..at + old.len(), &new).filter(|_| !new.contains('\0')) else {
             refuse!("`new` holds a character that {name} cannot; write it as an escape such as \\xC9");
         };

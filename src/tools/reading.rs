@@ -4,17 +4,20 @@ use anyhow::Result;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::definitions::Definitions;
 use super::desk::Desk;
+use super::map;
 use super::files::{self, REFERENCES, list};
 use super::result::ToolResult;
 use super::tool::Tool;
 use crate::error::refuse;
 use crate::text;
-use crate::workspace::{RUNTIME, Workspace};
+use crate::workspace::{RUNTIME, Workspace, is_code};
 
 /// The support library's own, which no kernel needs.
 const INTERNAL_HEADER: &str = "internal.h";
 const MATCHES_SHOWN: usize = 30;
+const DEFINITIONS_SHOWN: usize = 3;
 
 /// Read a source, reference or support header from a line on, or search them. No arguments: list them.
 #[derive(Deserialize, JsonSchema)]
@@ -27,7 +30,11 @@ pub(super) struct ReadFile {
 impl Tool for ReadFile {
     fn run(self, desk: &mut Desk) -> Result<ToolResult> {
         let given = |argument: Option<String>| argument.filter(|text| !text.is_empty());
-        let text = match (given(self.filename), given(self.search)) {
+        let (filename, search_for) = (given(self.filename), given(self.search));
+        if desk.bench.workspace.is_project() {
+            return in_project(desk, filename.as_deref().unwrap_or_default(), self.line, search_for).map(ToolResult::plain);
+        }
+        let text = match (filename, search_for) {
             (Some(name), Some(wanted)) => search([(files::text(&desk.bench.workspace, &name)?, name)], &wanted),
             (Some(name), None) => page(
                 &name,
@@ -46,6 +53,39 @@ impl Tool for ReadFile {
         };
         Ok(ToolResult::plain(text))
     }
+}
+
+fn in_project(desk: &Desk, path: &str, line: Option<usize>, wanted: Option<String>) -> Result<String> {
+    let (workspace, room) = (&desk.bench.workspace, desk.teller.page_characters());
+    let folder: String = path.split('/').filter(|part| !["", "."].contains(part)).flat_map(|part| [part, "/"]).collect();
+    let is_folder = folder.is_empty() || workspace.root().join(&folder).is_dir();
+    let mut inside = if is_folder { workspace.source_names()? } else { Vec::new() };
+    inside.retain(|name| name.starts_with(&folder));
+    if is_folder && inside.is_empty() {
+        refuse!("`{}` holds no open file of the project", text::one_line(path, 80));
+    }
+    Ok(match wanted {
+        None if is_folder => map::of(&inside, &folder, room),
+        None => page(path, &files::text(workspace, path)?, line.unwrap_or(1), room)?,
+        Some(wanted) if is_folder => {
+            // Code first, since only the first matches are shown.
+            inside.sort_by_key(|name| !is_code(name));
+            let open = inside.into_iter().filter_map(|name| Some((workspace.read_listed(&name).ok()??, name)));
+            search_with_definitions(open, &wanted)
+        }
+        Some(wanted) => search_with_definitions([(files::text(workspace, path)?, path.to_owned())], &wanted),
+    })
+}
+
+fn search_with_definitions(files: impl IntoIterator<Item = (String, String)>, wanted: &str) -> String {
+    let (finder, mut definitions) = (Definitions::of(wanted.trim()), Vec::new());
+    let files = files.into_iter().inspect(|(content, name)| {
+        if let Some(finder) = finder.as_ref().filter(|_| is_code(name) && definitions.len() < DEFINITIONS_SHOWN) {
+            definitions.extend(finder.find(content).map(|(line, body)| format!("Defined at {name}:{line}:\n{body}\n\n")));
+        }
+    });
+    let lines = search(files, wanted);
+    definitions.into_iter().take(DEFINITIONS_SHOWN).chain([lines]).collect()
 }
 
 /// Sources, support headers and references, each by a name that `files::text` takes.
@@ -89,7 +129,7 @@ fn search(files: impl IntoIterator<Item = (String, String)>, wanted: &str) -> St
     let lowered = wanted.to_lowercase();
     let mut shown = Vec::new();
     let mut total = 0;
-    for (content, name) in files {
+    for (content, name) in files.into_iter().filter(|(content, _)| content.to_lowercase().contains(&lowered)) {
         for (index, line) in content.lines().enumerate().filter(|(_, line)| line.to_lowercase().contains(&lowered)) {
             total += 1;
             if total <= MATCHES_SHOWN {

@@ -8,6 +8,7 @@ use crate::audit::{Standing, Watch};
 use crate::config::{Config, Gate};
 use crate::error::Refusal;
 use crate::event::Events;
+use crate::workspace::checkpoints::Change;
 use crate::workspace::{Sources, Workspace};
 
 pub(super) struct Clearance {
@@ -16,6 +17,7 @@ pub(super) struct Clearance {
     gates: Gates,
     watch: Watch,
     override_hold: bool,
+    allow_edit: Vec<String>,
     /// A hold that nobody has lifted. The watch reports it once; it stands for every later goal.
     hold: Option<String>,
     /// The sources when the goal began.
@@ -31,6 +33,7 @@ impl Clearance {
             gates: Gates::new(config)?,
             watch: Watch::default(),
             override_hold: config.override_hold,
+            allow_edit: config.allow_edit.clone(),
             hold: None,
             at_start: Sources::default(),
             allowed_to_boot: None,
@@ -67,11 +70,22 @@ impl Clearance {
         Ok(())
     }
 
-    pub(super) fn overwrite(&mut self, name: &str, diff: &str) -> Result<()> {
-        if self.gates.asks(Gate::Overwrite) && self.workspace.is_users(name)? {
-            self.gates.pass(Gate::Overwrite, &format!("Overwrite your file os/{name}"), diff)?;
+    /// Returns the diff.
+    pub(super) fn change(&mut self, Change { name, before, after }: &Change) -> Result<String> {
+        let diff = diff::of_bytes(name, before, after);
+        let is_allowed = self.allow_edit.iter().any(|allowed| allowed.trim_start_matches("./") == name);
+        if self.workspace.build_may_execute(name, [before.as_deref(), after.as_deref()]) && !is_allowed {
+            self.gates.pass_build_file(name, &diff)?;
+        } else if self.gates.asks(Gate::Overwrite) && self.workspace.is_users(name)? {
+            self.gates.pass(Gate::Overwrite, &format!("Overwrite your file {}", self.workspace.shown(name)), &diff)?;
         }
-        Ok(())
+        // A project's file joins the sources with its first change, and the later gates must not show it all as new.
+        for known in [&mut self.at_start].into_iter().chain(&mut self.allowed_to_boot) {
+            if self.workspace.is_project() && known.text(name).is_none() {
+                *known = known.clone().with_text(name, before.clone().unwrap_or_default());
+            }
+        }
+        Ok(diff)
     }
 
     /// Every build passes here. A yes holds until the sources change.

@@ -3,15 +3,22 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use crate::text;
 use crate::workspace::Sources;
 
 /// After this a diff is still right, but no longer the shortest.
 const DIFF_TIME: Duration = Duration::from_millis(200);
 
 /// Empty if nothing changed.
-pub(super) fn of_file(name: &str, before: &str, after: &str) -> String {
+fn of_file(name: &str, before: &str, after: &str) -> String {
     let lines = similar::TextDiff::configure().timeout(DIFF_TIME).diff_lines(before, after);
     lines.unified_diff().missing_newline_hint(false).header(&format!("a/{name}"), &format!("b/{name}")).to_string()
+}
+
+/// `None` is no file.
+pub(super) fn of_bytes(name: &str, before: &Option<Vec<u8>>, after: &Option<Vec<u8>>) -> String {
+    let [before, after] = [before, after].map(|bytes| text::decode(bytes.as_deref().unwrap_or_default()));
+    of_file(name, &before, &after)
 }
 
 pub(crate) fn of_sources(before: &Sources, after: &Sources) -> String {

@@ -1,8 +1,9 @@
-//! The sources in `os/`: which of them make the kernel, and their checkpoints.
+//! The present sources: which of them make the kernel, and their checkpoints.
 
 use anyhow::Result;
 
 use super::bookmark::Bookmark;
+use super::diff;
 use crate::build::defines_kernel_main;
 use crate::workspace::checkpoints::{Author, Checkpoint, Checkpoints};
 use crate::workspace::{Language, Selection, Sources, Workspace};
@@ -13,6 +14,8 @@ pub(crate) struct Draft {
     pub(super) checkpoints: Checkpoints,
     pub(crate) bookmark: Bookmark,
     pub(crate) selection: Selection,
+    /// In a project: the checkpoint from before this run.
+    pub(super) start: Option<u32>,
 }
 
 impl Draft {
@@ -22,7 +25,8 @@ impl Draft {
             run: run.to_owned(),
             checkpoints: Checkpoints::open(workspace)?,
             bookmark: Bookmark::open(workspace, run)?,
-            selection: Selection::Auto,
+            selection: if workspace.is_project() { Selection::Project } else { Selection::Auto },
+            start: None,
         })
     }
 
@@ -31,12 +35,15 @@ impl Draft {
     }
 
     pub(crate) fn sources(&self) -> Result<Sources> {
+        if self.workspace.is_project() {
+            return self.checkpoints.touched();
+        }
         Ok(self.workspace.sources()?.selecting(self.selection.clone()))
     }
 
     /// The checkpoint of the present sources, if there are any.
     pub(crate) fn save(&mut self) -> Result<Option<u32>> {
-        if self.workspace.source_names()?.is_empty() {
+        if !self.workspace.is_project() && self.workspace.source_names()?.is_empty() {
             return Ok(None);
         }
         self.checkpoints.save(&self.run, self.selection.clone()).map(Some)
@@ -51,6 +58,13 @@ impl Draft {
         self.select_as(&checkpoint)
     }
 
+    /// All that has changed in a project's touched files since this run began.
+    pub(super) fn diff(&self) -> Result<String> {
+        let Some(start) = self.start else { return Ok(String::new()) };
+        let undoing = self.checkpoints.changes(&self.checkpoints.get(start)?, Author::User)?;
+        Ok(undoing.iter().map(|undo| diff::of_bytes(&undo.name, &undo.after, &undo.before)).collect())
+    }
+
     pub(super) fn note_worked(&mut self, number: u32) -> Result<()> {
         self.checkpoints.mark_worked()?;
         self.bookmark.note_good(&self.workspace, number)
@@ -59,6 +73,7 @@ impl Draft {
     /// The file that the model last gave a `kernel_main` is the kernel, whatever else lies in `os/`.
     pub(super) fn follow_main(&mut self, name: &str, source: &str) {
         match &mut self.selection {
+            Selection::Project => {}
             Selection::Files(files) if files.iter().any(|file| file == name) => {}
             _ if Language::C.is(name) && defines_kernel_main(source) => self.selection = Selection::Main(name.into()),
             Selection::Main(main) if main == name => self.selection = Selection::Auto,
@@ -70,6 +85,9 @@ impl Draft {
 
     /// Builds from the files that a checkpoint was built from, if they are still there.
     pub(super) fn select_as(&mut self, checkpoint: &Checkpoint) -> Result<()> {
+        if self.workspace.is_project() {
+            return Ok(());
+        }
         let names = self.workspace.source_names()?;
         self.selection = match checkpoint.roots.clone() {
             Selection::Main(file) if names.contains(&file) => Selection::Main(file),
@@ -82,6 +100,7 @@ impl Draft {
     /// A resumed run goes on with its kernel. So does a new one, unless the user has changed the sources since.
     pub(super) fn recover_selection(&mut self) -> Result<()> {
         match self.checkpoints.last().cloned() {
+            _ if self.workspace.is_project() => self.start = Some(self.checkpoints.begin_project(&self.run)?),
             Some(last) if last.run == self.run || self.checkpoints.is_up_to_date()? => self.select_as(&last)?,
             _ => self.selection = Selection::Auto,
         }

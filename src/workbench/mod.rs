@@ -14,7 +14,7 @@ use crate::event::{Event, Events, Played, Summary};
 use crate::lab::observation::Diagnostic;
 use crate::lab::{Boot, Lab, Observation, Trial};
 use crate::proof::{self, Demand, Judged, Judgement, Proved, Shortfall, Spec};
-use crate::workspace::checkpoints::Author;
+use crate::workspace::checkpoints::{Author, Change};
 use crate::workspace::{SourceName, Sources, Workspace};
 use crate::{journal, text};
 use clearance::Clearance;
@@ -55,6 +55,7 @@ pub(crate) struct Granted {
 impl Workbench {
     /// Finds the machine, and starts nothing.
     pub(crate) fn new(workspace: &Workspace, config: &Config, events: &Events, run: &str) -> Result<Self> {
+        let workspace = &workspace.as_project(config.build.is_some());
         Ok(Self {
             workspace: workspace.clone(),
             config: config.clone(),
@@ -83,6 +84,18 @@ impl Workbench {
         self.spec.refuse_hopeless(&self.lab)?;
         self.draft.recover_selection()?;
         self.clearance.begin(&self.draft.sources()?)?;
+        if !self.workspace.is_project() && !resumed && let Some(sign) = self.workspace.sign_of_a_project() {
+            self.events.warn(format!(
+                "this folder seems to hold a kernel of its own ({sign}), which is not being used: the run works in \
+                 os/. To work on yours, give --build and what it makes; `maraging-loop init` proposes both."
+            ))?;
+        }
+        // Wrong settings end the run here, before the model has spent a token. An MCP client is waiting for its greeting.
+        if self.workspace.is_project() && self.spec.writer == proof::Whose::Model {
+            let (sources, _) = self.clear()?;
+            self.lab.compile(&sources)?;
+            self.pass_on_notes()?;
+        }
         self.warm_up()
     }
 
@@ -119,13 +132,16 @@ impl Workbench {
     /// The end of a goal as far as the workbench knows it. It leaves the steps that it rests on in `check.toml`.
     pub(crate) fn summary(&self, granted: Option<&Granted>) -> Summary {
         let check = self.save_check(granted.map_or(self.spec.check(), |granted| &granted.proved.steps)).ok().flatten();
-        let summary = Summary { run: self.draft.run.clone(), check, ..Summary::default() };
+        let diff = text::clip(&self.draft.diff().unwrap_or_default(), 5 * DIFF_CHARACTERS);
+        let undo = self.draft.start.filter(|_| !diff.is_empty());
+        let summary = Summary { run: self.draft.run.clone(), check, diff, undo, ..Summary::default() };
         let Some(Granted { proved, screenshot, played }) = granted.cloned() else {
             let check_by = if self.spec.users_decide() { proof::Whose::User } else { self.spec.writer };
             let screenshot = self.last_observation().and_then(|seen| seen.screenshot.clone());
             return Summary { check_by: summary.check.as_ref().map(|_| check_by), screenshot, ..summary };
         };
-        let (proof, iso) = (Some(proved.proof), Some("os/os.iso".into()));
+        let users_iso = self.config.iso.as_ref().map(|path| path.display().to_string());
+        let (proof, iso) = (Some(proved.proof), if self.workspace.is_project() { users_iso } else { Some("os/os.iso".into()) });
         Summary { met: true, proof, reason: proved.reason, check_by: proved.by, played, iso, screenshot, ..summary }
     }
 
@@ -135,10 +151,10 @@ impl Workbench {
 
     /// Clears, writes and records a source.
     pub(crate) fn write(&mut self, name: &SourceName, bytes: &[u8]) -> Result<()> {
-        let (before, after) = (self.workspace.read(name.as_str())?, text::decode(bytes));
-        if before.as_ref() != Some(&after) {
-            let diff = diff::of_file(name.as_str(), &before.unwrap_or_default(), &after);
-            self.clearance.overwrite(name.as_str(), &diff)?;
+        let (before, after) = (self.workspace.source_bytes(name.as_str())?, text::decode(bytes));
+        if before.as_deref().map(text::decode).as_ref() != Some(&after) {
+            let diff = self.clearance.change(&Change { name: name.to_string(), before, after: Some(bytes.into()) })?;
+            self.draft.checkpoints.track(name.as_str())?;
             let kept = self.workspace.write(name, bytes)?;
             self.record_change(name.as_str(), &diff, kept)?;
         }
@@ -150,13 +166,7 @@ impl Workbench {
     pub(crate) fn restore(&mut self, number: u32) -> Result<Option<u32>> {
         let checkpoint = self.draft.checkpoints.get(number)?;
         let changes = self.draft.checkpoints.changes(&checkpoint, Author::Model)?;
-        let mut diffs = Vec::new();
-        for change in &changes {
-            let decoded = |bytes: &Option<Vec<u8>>| text::decode(bytes.as_deref().unwrap_or_default());
-            let diff = diff::of_file(&change.name, &decoded(&change.before), &decoded(&change.after));
-            self.clearance.overwrite(&change.name, &diff)?;
-            diffs.push(diff);
-        }
+        let diffs = changes.iter().map(|change| self.clearance.change(change)).collect::<Result<Vec<_>>>()?;
         let left = self.draft.save()?;
         for (change, diff) in changes.iter().zip(diffs) {
             let kept = self.draft.checkpoints.apply(change, Author::Model)?;
@@ -271,6 +281,7 @@ impl Workbench {
     }
 
     fn publish(&mut self, sources: &Sources, checkpoint: Option<u32>, worked: bool) -> Result<()> {
+        self.pass_on_notes()?;
         outputs::publish(&self.workspace, self.lab.image_of(sources))?
             .into_iter()
             .try_for_each(|note| self.events.inform(note))?;
@@ -279,6 +290,10 @@ impl Workbench {
             self.draft.note_worked(number)?;
         }
         self.events.emit(Event::Checkpoint { number, worked })
+    }
+
+    fn pass_on_notes(&mut self) -> Result<()> {
+        self.lab.take_warnings().into_iter().try_for_each(|warning| self.events.warn(warning))
     }
 
     /// Records what steps led to, and lets a crash stand with all that it takes to bring it about again.

@@ -1,17 +1,24 @@
 //! Numbered copies of the sources. Each content is stored once, and a checkpoint is a small list that names it.
+//!
+//! In a project the list holds only the files that its run has touched. Any other file was then as the next
+//! checkpoint that lists it says, or else as it is now.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::{MAX_SOURCE_BYTES, Selection, SourceName, Workspace, name};
+use super::{MAX_SOURCE_BYTES, Selection, SourceName, Sources, Workspace, name, project};
 use crate::error::{Refusal, refusal, refuse};
 use crate::text;
 
 const FOLDER: &str = ".maraging/checkpoints";
 const CONTENTS: &str = ".maraging/checkpoints/contents";
-const FORMAT_VERSION: u32 = 1;
+/// Only a project's checkpoint needs the newer version.
+const FLAT_VERSION: u32 = 1;
+const FORMAT_VERSION: u32 = 2;
+/// Stands for the fingerprint of a project's file that was not there.
+const ABSENT: &str = "";
 const MAX_LIST_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -28,7 +35,13 @@ pub(crate) struct Checkpoint {
     pub(crate) files: BTreeMap<String, String>,
 }
 
-/// Who restores. The model's reach is that of its other tools: `.c` and `.h` files, and it removes only its own.
+impl Checkpoint {
+    pub(crate) fn is_of_project(&self) -> bool {
+        self.roots == Selection::Project
+    }
+}
+
+/// Who restores. The model's reach is that of its other tools, and it removes only its own.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Author {
     User,
@@ -95,16 +108,53 @@ impl Checkpoints {
         if let Some(last) = self.last.as_ref().filter(|last| last.files == files && last.roots == roots) {
             return Ok(last.number);
         }
-        for (bytes, fingerprint) in sources.values().zip(files.values()) {
-            if self.workspace.get(CONTENTS, fingerprint, MAX_SOURCE_BYTES).ok().flatten().as_ref() != Some(bytes) {
-                self.workspace.put(CONTENTS, fingerprint, bytes)?;
-            }
+        sources.values().flatten().try_for_each(|bytes| self.keep(bytes))?;
+        self.add(run, roots, files)
+    }
+
+    /// The checkpoint at which this run found the project. It is made now, unless the run is under way.
+    pub(crate) fn begin_project(&mut self, run: &str) -> Result<u32> {
+        let of_run = |checkpoint: &Checkpoint| checkpoint.run == run && checkpoint.is_of_project();
+        let is_under_way = self.last.as_ref().is_some_and(of_run);
+        let fresh = if is_under_way { self.highest } else { self.add(run, Selection::Project, BTreeMap::new())? };
+        Ok(self.numbers()?.into_iter().find(|&number| self.get(number).is_ok_and(|found| of_run(&found))).unwrap_or(fresh))
+    }
+
+    /// Makes sure that a checkpoint holds a project's file as it is, before it is changed.
+    pub(crate) fn track(&mut self, name: &str) -> Result<()> {
+        let Some(mut last) = self.last.clone().filter(|_| self.workspace.is_project()) else { return Ok(()) };
+        let bytes = self.workspace.source_bytes(name)?;
+        if let Some(known) = last.files.get(name) {
+            let is_unsaved = *known != fingerprint(&bytes) && self.workspace.is_users(name)?;
+            return if is_unsaved { self.save(&last.run, last.roots).map(drop) } else { Ok(()) };
         }
+        bytes.iter().try_for_each(|bytes| self.keep(bytes))?;
+        last.files.insert(name.into(), fingerprint(&bytes));
+        self.store(last)
+    }
+
+    /// The files of the project that this run has touched, as they are now.
+    pub(crate) fn touched(&self) -> Result<Sources> {
+        let present = self.present_sources()?.into_iter().filter_map(|(name, bytes)| Some((name, bytes?)));
+        let none = Sources::default().selecting(Selection::Project);
+        Ok(present.fold(none, |sources, (name, bytes)| sources.with_text(&name, bytes)))
+    }
+
+    fn keep(&self, bytes: &[u8]) -> Result<()> {
+        let fingerprint = text::fingerprint([bytes]);
+        if self.workspace.get(CONTENTS, &fingerprint, MAX_SOURCE_BYTES).ok().flatten().as_deref() != Some(bytes) {
+            self.workspace.put(CONTENTS, &fingerprint, bytes)?;
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, run: &str, roots: Selection, files: BTreeMap<String, String>) -> Result<u32> {
         let Some(number) = self.highest.checked_add(1) else {
             refuse!("{FOLDER} has no number left; move the folder away");
         };
+        let version = if roots == Selection::Project { FORMAT_VERSION } else { FLAT_VERSION };
         let time = jiff::Timestamp::now();
-        self.store(Checkpoint { version: FORMAT_VERSION, number, run: run.into(), time, worked: false, roots, files })?;
+        self.store(Checkpoint { version, number, run: run.into(), time, worked: false, roots, files })?;
         Ok(number)
     }
 
@@ -118,19 +168,18 @@ impl Checkpoints {
 
     /// What restoring would do. Everything is read and verified here, so a damaged checkpoint changes nothing.
     pub(crate) fn changes(&self, checkpoint: &Checkpoint, author: Author) -> Result<Vec<Change>> {
-        let names: BTreeSet<String> =
-            self.present_sources()?.into_keys().chain(checkpoint.files.keys().cloned()).collect();
+        if checkpoint.is_of_project() != self.workspace.is_project() {
+            refuse!("checkpoint {} is of another build than this run's; choose another", checkpoint.number);
+        }
         let mut changes = Vec::new();
-        for name in names {
-            name::check_flat(&name)?;
-            let wanted = checkpoint.files.get(&name);
-            let out_of_reach =
-                SourceName::parse(&name).is_err() || (wanted.is_none() && self.workspace.is_users(&name)?);
-            if author == Author::Model && out_of_reach {
+        for (name, wanted) in self.state_at(checkpoint)? {
+            if self.workspace.is_project() { project::check_path(&name)? } else { name::check_flat(&name)? }
+            let is_writable = self.workspace.source_name(&name).is_ok_and(|real| real == SourceName(name.clone()));
+            if author == Author::Model && (!is_writable || (wanted == ABSENT && self.workspace.is_users(&name)?)) {
                 continue;
             }
-            let before = self.workspace.get("os", &name, MAX_SOURCE_BYTES)?;
-            let after = wanted.map(|fingerprint| self.content(checkpoint, &name, fingerprint)).transpose()?;
+            let before = self.workspace.source_bytes(&name)?;
+            let after = (wanted != ABSENT).then(|| self.content(checkpoint, &name, &wanted)).transpose()?;
             if before != after {
                 changes.push(Change { name, before, after });
             }
@@ -138,16 +187,28 @@ impl Checkpoints {
         Ok(changes)
     }
 
+    /// The fingerprint that each file had at a checkpoint, for all that may have changed since.
+    fn state_at(&self, checkpoint: &Checkpoint) -> Result<BTreeMap<String, String>> {
+        let mut state = BTreeMap::new();
+        if checkpoint.is_of_project() {
+            for &number in self.numbers()?.iter().rev().take_while(|&&number| number > checkpoint.number) {
+                state.extend(self.get(number).into_iter().filter(Checkpoint::is_of_project).flat_map(|later| later.files));
+            }
+        } else {
+            state.extend(self.present_sources()?.into_keys().map(|name| (name, ABSENT.to_owned())));
+        }
+        state.extend(checkpoint.files.clone());
+        Ok(state)
+    }
+
     /// Returns where the user's version was kept, if one was replaced.
-    pub(crate) fn apply(&self, change: &Change, author: Author) -> Result<Option<String>> {
+    pub(crate) fn apply(&mut self, change: &Change, author: Author) -> Result<Option<String>> {
+        self.track(&change.name)?;
         if let (Some(bytes), Author::Model) = (&change.after, author) {
             return self.workspace.replace_source(&change.name, bytes);
         }
         let kept = self.workspace.keep_original(&change.name)?;
-        match &change.after {
-            Some(bytes) => self.workspace.put("os", &change.name, bytes)?,
-            None => self.workspace.remove("os", &change.name)?,
-        }
+        self.workspace.set_source(&change.name, change.after.as_deref())?;
         Ok(kept)
     }
 
@@ -165,12 +226,15 @@ impl Checkpoints {
         Ok(())
     }
 
-    /// The exact bytes of each source, without those that a build would skip too.
-    fn present_sources(&self) -> Result<BTreeMap<String, Vec<u8>>> {
+    /// The exact bytes of each source, without those that a build would skip too. A touched file may be gone.
+    fn present_sources(&self) -> Result<BTreeMap<String, Option<Vec<u8>>>> {
+        let is_project = self.workspace.is_project();
+        let touched = self.last.iter().filter(|last| last.is_of_project()).flat_map(|last| last.files.keys().cloned());
         let mut sources = BTreeMap::new();
-        for name in self.workspace.source_names()? {
-            match name::check_flat(&name).and_then(|()| self.workspace.get("os", &name, MAX_SOURCE_BYTES)) {
-                Ok(Some(bytes)) => _ = sources.insert(name, bytes),
+        for name in if is_project { touched.collect() } else { self.workspace.source_names()? } {
+            let checked = if is_project { project::check_path(&name) } else { name::check_flat(&name) };
+            match checked.and_then(|()| self.workspace.source_bytes(&name)) {
+                Ok(bytes) if is_project || bytes.is_some() => _ = sources.insert(name, bytes),
                 Err(error) if !error.is::<Refusal>() => return Err(error),
                 _ => {}
             }
@@ -179,8 +243,12 @@ impl Checkpoints {
     }
 }
 
-fn fingerprints(sources: &BTreeMap<String, Vec<u8>>) -> BTreeMap<String, String> {
-    sources.iter().map(|(name, bytes)| (name.clone(), text::fingerprint([bytes]))).collect()
+fn fingerprint(bytes: &Option<Vec<u8>>) -> String {
+    bytes.as_ref().map_or(ABSENT.into(), |bytes| text::fingerprint([bytes]))
+}
+
+fn fingerprints(sources: &BTreeMap<String, Option<Vec<u8>>>) -> BTreeMap<String, String> {
+    sources.iter().map(|(name, bytes)| (name.clone(), fingerprint(bytes))).collect()
 }
 
 #[cfg(test)]

@@ -4,6 +4,7 @@ pub(crate) mod checkpoints;
 pub(crate) mod lock;
 mod name;
 mod products;
+mod project;
 mod screenshots;
 mod sources;
 
@@ -19,6 +20,7 @@ use crate::text;
 
 pub(crate) use name::{Language, SourceName};
 pub(crate) use products::Product;
+pub(crate) use project::is_code;
 pub(crate) use sources::{Selection, Sources};
 
 /// The largest hobby kernels in one file, fonts included, are a tenth of this.
@@ -36,6 +38,8 @@ static REFERENCES: include_dir::Dir<'_> = include_dir::include_dir!("$CARGO_MANI
 pub(crate) struct Workspace {
     root: PathBuf,
     dir: Arc<Dir>,
+    /// The sources are the whole folder, and not `os/`.
+    is_project: bool,
 }
 
 impl Workspace {
@@ -47,7 +51,59 @@ impl Workspace {
         let (dir, root) = opened.map_err(|error| {
             refusal!("cannot use {} as the workspace: {error}. Give -C a folder that exists.", path.display())
         })?;
-        Ok(Self { root, dir: Arc::new(dir) })
+        Ok(Self { root, dir: Arc::new(dir), is_project: false })
+    }
+
+    pub(crate) fn as_project(&self, is_project: bool) -> Self {
+        Self { is_project, ..self.clone() }
+    }
+
+    pub(crate) fn is_project(&self) -> bool {
+        self.is_project
+    }
+
+    /// The name of a source that the model may write.
+    pub(crate) fn source_name(&self, given: &str) -> Result<SourceName> {
+        if !self.is_project {
+            return SourceName::parse(given);
+        }
+        let path = self.open_path(given)?;
+        if path.contains(' ') && !self.dir.exists(&path) {
+            refuse!("a build would split the new name `{path}` at its space; choose one without");
+        }
+        self.read(&path)?;
+        Ok(SourceName(path))
+    }
+
+    /// A source's path from the root, for people.
+    pub(crate) fn shown(&self, name: &str) -> String {
+        if self.is_project { name.into() } else { format!("os/{name}") }
+    }
+
+    /// The folder and the file of a source.
+    fn place<'a>(&self, name: &'a str) -> (&'a str, &'a str) {
+        if self.is_project { name.rsplit_once('/').unwrap_or((".", name)) } else { ("os", name) }
+    }
+
+    pub(crate) fn source_bytes(&self, name: &str) -> Result<Option<Vec<u8>>> {
+        let (folder, file) = self.place(name);
+        self.get(folder, file, MAX_SOURCE_BYTES)
+    }
+
+    /// `None` removes it, and in a project the folders that this leaves empty.
+    fn set_source(&self, name: &str, bytes: Option<&[u8]>) -> Result<()> {
+        let (folder, file) = self.place(name);
+        let Some(bytes) = bytes else {
+            self.remove(folder, file)?;
+            let _ = Path::new(name).ancestors().skip(1).try_for_each(|folder| self.dir.remove_dir(folder));
+            return Ok(());
+        };
+        self.put(folder, file, bytes)
+    }
+
+    /// Under which name it is noted what we last wrote to a source. A build must not take the note for the source.
+    fn note_name(&self, name: &str) -> String {
+        if self.is_project { text::fingerprint([name]) } else { name.into() }
     }
 
     pub(crate) fn root(&self) -> &Path {
@@ -144,20 +200,39 @@ impl Workspace {
         Ok(names)
     }
 
-    /// The text of a file in `os/`, or `None` if there is none.
+    /// The text of a file in `os/` or of an open one in the project, or `None` if there is none.
     pub(crate) fn read(&self, name: &str) -> Result<Option<String>> {
-        self.read_text("os", name)
+        if self.is_project { self.read_listed(&self.open_path(name)?) } else { self.read_text("os", name) }
+    }
+
+    /// As `read`, and quicker, for a name that `source_names` gave.
+    pub(crate) fn read_listed(&self, name: &str) -> Result<Option<String>> {
+        let Some(bytes) = self.source_bytes(name)? else { return Ok(None) };
+        let text = text::decode(&bytes);
+        if self.is_project && text.contains('\0') {
+            refuse!("{name} is not a text file");
+        }
+        if self.is_project && project::holds_a_key(&text) {
+            refuse!("{name} is closed, as it holds a key");
+        }
+        Ok(Some(text))
     }
 
     /// The user's reference of that name, else the built-in one, else a header of the support library.
     pub(crate) fn read_reference(&self, name: &str) -> Result<Option<String>> {
+        if self.is_project {
+            return Ok(None);
+        }
         let built_in =
             || REFERENCES.get_file(name).or(RUNTIME.get_file(name)).map(|file| text::decode(file.contents()));
         Ok(self.read_text("os/references", name)?.or_else(built_in))
     }
 
-    /// The example kernels, built-in and the user's.
+    /// The example kernels, built-in and the user's. They need our support library, so a project has none.
     pub(crate) fn reference_names(&self) -> Result<Vec<String>> {
+        if self.is_project {
+            return Ok(Vec::new());
+        }
         let mut names = self.names("os/references")?;
         names.extend(REFERENCES.files().map(|file| file.path().display().to_string()));
         names.retain(|name| SourceName::parse(name).is_ok());
@@ -175,10 +250,10 @@ impl Workspace {
         Ok(bytes.map(|bytes| text::decode(&bytes)))
     }
 
-    /// Whether `os/` holds a file of this name that is not as this program last wrote it.
+    /// Whether there is a source of this name that is not as this program last wrote it.
     pub(crate) fn is_users(&self, name: &str) -> Result<bool> {
-        let Some(bytes) = self.get("os", name, MAX_SOURCE_BYTES)? else { return Ok(false) };
-        let written = self.get(&format!("{STATE}/written"), name, 1024)?.unwrap_or_default();
+        let Some(bytes) = self.source_bytes(name)? else { return Ok(false) };
+        let written = self.get(&format!("{STATE}/written"), &self.note_name(name), 1024)?.unwrap_or_default();
         Ok(!text::decode(&written).contains(&text::fingerprint([bytes])))
     }
 
@@ -188,27 +263,28 @@ impl Workspace {
         if content.len() > MAX_SOURCE_BYTES {
             refuse!("{name} would be {} KiB; the limit is {} KiB a file", content.len() >> 10, MAX_SOURCE_BYTES >> 10);
         }
-        let names = self.source_names()?;
+        let names = if self.is_project { Vec::new() } else { self.source_names()? };
         if names.len() >= MAX_SOURCE_FILES && names.iter().all(|known| known != name.as_str()) {
             refuse!("os/ already holds {MAX_SOURCE_FILES} sources, which is the limit; reuse a file");
         }
         self.replace_source(name.as_str(), content)
     }
 
-    /// Replaces a file of `os/`, keeping the user's version first. Returns where that was kept.
+    /// Replaces a source, keeping the user's version first. Returns where that was kept.
     fn replace_source(&self, name: &str, bytes: &[u8]) -> Result<Option<String>> {
         let kept = self.keep_original(name)?;
         // Noted first and with our last version, so that the file is known as ours wherever a kill falls.
-        let ours = self.get("os", name, MAX_SOURCE_BYTES)?.filter(|_| kept.is_none());
+        let ours = if self.is_users(name)? { None } else { self.source_bytes(name)? };
         let versions: Vec<String> =
             [bytes].into_iter().chain(ours.as_deref()).map(|bytes| text::fingerprint([bytes])).collect();
-        self.put(&format!("{STATE}/written"), name, versions.join("\n").as_bytes())?;
-        self.put("os", name, bytes)?;
+        self.put(&format!("{STATE}/written"), &self.note_name(name), versions.join("\n").as_bytes())?;
+        self.set_source(name, Some(bytes))?;
         Ok(kept)
     }
 
+    /// A project's files are kept by checkpoints alone, as its build might find a copy.
     fn keep_original(&self, name: &str) -> Result<Option<String>> {
-        if !self.is_users(name)? {
+        if self.is_project || !self.is_users(name)? {
             return Ok(None);
         }
         let bytes = self.get("os", name, MAX_SOURCE_BYTES)?.unwrap_or_default();

@@ -41,9 +41,9 @@ impl Language {
     }
 }
 
-/// A flat `.c` or `.h` name: the only kind of file that the model writes.
+/// A file that the model may write: a flat `.c` or `.h` name, or an open path of a project.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct SourceName(String);
+pub(crate) struct SourceName(pub(super) String);
 
 impl SourceName {
     pub(crate) fn parse(name: &str) -> Result<Self> {

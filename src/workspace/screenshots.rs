@@ -8,19 +8,25 @@ use cap_std::fs::{OpenOptions, Permissions, PermissionsExt};
 use super::{STATE, Workspace, name};
 
 const FOLDER: &str = "screenshots";
+const PROJECT_FOLDER: &str = ".maraging/screenshots";
 /// Lists, oldest first, the pictures that the cap may remove.
 const LIST: &str = "screenshots.list";
 const LIST_HEADER: &str = "version 1";
 const MAX_BYTES: usize = 16 << 20;
 
 impl Workspace {
+    /// A project's checkout gains nothing but `.maraging/`.
+    pub(crate) fn screenshot_folder(&self) -> &'static str {
+        if self.is_project { PROJECT_FOLDER } else { FOLDER }
+    }
+
     /// Saves a picture, unless it is the last one again, and returns its path from the workspace's root.
     pub(crate) fn save_screenshot(&self, png: &[u8], cap: usize) -> Result<String> {
-        let dir = self.folder(FOLDER)?;
+        let dir = self.folder(self.screenshot_folder())?;
         let mut removable = self.removable_screenshots();
         if let Some(last) = removable.last().filter(|last| self.screenshot(last).ok().flatten().as_deref() == Some(png))
         {
-            return Ok(format!("{FOLDER}/{last}"));
+            return Ok(format!("{}/{last}", self.screenshot_folder()));
         }
         let stem = stamped_name();
         // Counting on from the last name keeps a removed picture's name from being used again.
@@ -37,15 +43,15 @@ impl Workspace {
         file.write_all(png).inspect_err(|_| _ = dir.remove_file(&name)).context("cannot save a screenshot")?;
         removable.push(name.clone());
         for old in removable.drain(..removable.len().saturating_sub(cap)) {
-            self.remove(FOLDER, &old)?;
+            self.remove(self.screenshot_folder(), &old)?;
         }
         self.set_removable_screenshots(&removable)?;
-        Ok(format!("{FOLDER}/{name}"))
+        Ok(format!("{}/{name}", self.screenshot_folder()))
     }
 
     /// A name for a proof's pictures, ending in `word`, that no earlier proof has.
     pub(crate) fn name_proof(&self, word: &str) -> Result<String> {
-        let (now, taken) = (stamped_name(), self.names(FOLDER)?);
+        let (now, taken) = (stamped_name(), self.names(self.screenshot_folder())?);
         let mut stems =
             [format!("{now}_{word}")].into_iter().chain((2..).map(|number| format!("{now}_{number}_{word}")));
         Ok(stems.find(|stem| taken.iter().all(|name| !name.starts_with(stem))).unwrap_or_default())
@@ -54,15 +60,16 @@ impl Workspace {
     /// Saves a proof's last screen, or the one after a step. The cap spares these.
     pub(crate) fn save_proof_screenshot(&self, stem: &str, step: Option<usize>, png: &[u8]) -> Result<String> {
         let name = step.map_or_else(|| format!("{stem}.png"), |step| format!("{stem}_step_{step:02}.png"));
-        self.put(FOLDER, &name, png)?;
-        Ok(format!("{FOLDER}/{name}"))
+        self.put(self.screenshot_folder(), &name, png)?;
+        Ok(format!("{}/{name}", self.screenshot_folder()))
     }
 
     /// The picture at a path that `save_screenshot` returned, unless it is gone.
     pub(crate) fn screenshot(&self, path: &str) -> Result<Option<Vec<u8>>> {
-        let name = path.strip_prefix("screenshots/").unwrap_or(path);
+        let known = path.rsplit_once('/').filter(|(folder, _)| [FOLDER, PROJECT_FOLDER].contains(folder));
+        let (folder, name) = known.unwrap_or((self.screenshot_folder(), path));
         name::check_flat(name)?;
-        self.get(FOLDER, name, MAX_BYTES)
+        self.get(folder, name, MAX_BYTES)
     }
 
     /// A list that cannot be read is empty, which errs towards keeping pictures.

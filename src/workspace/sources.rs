@@ -26,6 +26,8 @@ pub(crate) enum Selection {
     Main(String),
     /// These files.
     Files(Vec<String>),
+    /// The user's build chooses from the whole workspace. The sources are only those that the model has touched.
+    Project,
 }
 
 /// Cheap to clone. Beside the code it holds the files that the code names in quotes, as `.incbin` does.
@@ -47,6 +49,12 @@ struct File {
 impl Sources {
     pub(crate) fn with(mut self, path: &str, bytes: impl Into<Vec<u8>>) -> Self {
         self.insert(path.to_owned(), bytes.into());
+        self
+    }
+
+    /// As `with`, for a file that is text whatever its name.
+    pub(crate) fn with_text(mut self, path: &str, bytes: Vec<u8>) -> Self {
+        self.files.insert(path.into(), Arc::new(File { text: Some(text::decode(&bytes)), bytes }));
         self
     }
 
@@ -161,11 +169,15 @@ fn is_other_code(name: &str) -> bool {
 }
 
 impl Workspace {
-    /// The names of the sources in `os/`.
+    /// The names of the sources in `os/`, or the paths of a project's open files.
     pub(crate) fn source_names(&self) -> Result<Vec<String>> {
+        if self.is_project {
+            return Ok(self.project_files());
+        }
         Ok(self.names("os")?.into_iter().filter(|name| is_source(name)).collect())
     }
 
+    /// Those of `os/`.
     pub(crate) fn sources(&self) -> Result<Sources> {
         let names = self.source_names()?;
         if names.len() > MAX_SOURCE_FILES {

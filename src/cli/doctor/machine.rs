@@ -56,7 +56,7 @@ fn boot_probe(config: &Config) -> Result<String> {
     let folder = tempfile::tempdir().context("cannot make a temporary folder. Set TMPDIR to one that is writable")?;
     let workspace = Workspace::open(folder.path())?;
     let sources = Sources::default().with("kernel.c", PROBE_KERNEL);
-    let mut lab = Lab::new(&workspace, &Config { video: None, nic: Nic::None, ..config.clone() })?;
+    let mut lab = Lab::new(&workspace, &Config { video: None, nic: Nic::None, ..config.without_project() })?;
     let steps = [
         Step::ExpectText("screen works".into()),
         Step::ExpectSerial("serial works".into()),

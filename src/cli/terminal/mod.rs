@@ -132,6 +132,14 @@ impl Terminal {
     }
 
     fn show_summary(&mut self, summary: &Summary) {
+        if !summary.diff.is_empty() {
+            self.console.print(Line::default());
+            self.console.print(Line::new(BOLD, "Changes"));
+        }
+        for line in summary.diff.lines() {
+            let style = if line.starts_with(['+', '-']) { PLAIN } else { DIM };
+            self.console.print(Line::new(PLAIN, " ".repeat(STEP_INDENT)).and(style, line));
+        }
         self.console.print(Line::default());
         let (tone, word) = verdict(summary);
         self.console.print(Line::new(observation::style(tone), word));
@@ -152,14 +160,15 @@ impl Terminal {
         fields.verbatim("Check", path(&summary.check));
         fields.verbatim("Report", path(&summary.report));
         let resumable = !summary.met && journal::is_resumable(&summary.run);
-        fields.verbatim("To go on", resumable.then(|| resume_command(&self.workspace, &summary.run)));
+        fields.verbatim("To go on", resumable.then(|| command(&self.workspace, &format!("resume {}", summary.run))));
+        fields.verbatim("To undo", summary.undo.map(|number| command(&self.workspace, &format!("restore {number}"))));
     }
 }
 
-fn resume_command(workspace: &Workspace, run: &str) -> String {
+fn command(workspace: &Workspace, words: &str) -> String {
     if std::env::current_dir().is_ok_and(|here| here == workspace.root()) {
-        return format!("maraging-loop resume {run}");
+        return format!("maraging-loop {words}");
     }
     let folder = workspace.root().display().to_string().replace('\'', r"'\''");
-    format!("maraging-loop -C '{folder}' resume {run}")
+    format!("maraging-loop -C '{folder}' {words}")
 }

@@ -1,0 +1,111 @@
+//! A view of the file system for one program, in which all is read-only but a few folders.
+//!
+//! Landlock cannot close a path beneath an open one, nor stop a change of a file's mode or time. Mounts can.
+
+use std::ffi::{CStr, CString};
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::ptr::null;
+
+use rustix::fs::{Mode, OFlags};
+
+/// Paths that do not exist are passed over.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Shield {
+    /// Beneath a writable folder.
+    pub(crate) read_only: Vec<PathBuf>,
+    /// These appear empty.
+    pub(crate) hidden: Vec<PathBuf>,
+}
+
+/// A shield in the form that a child can enter between fork and exec.
+pub(super) struct Mounts {
+    /// Each file of a user namespace, and what to write to it.
+    identity: [(&'static CStr, String); 3],
+    writable: Vec<CString>,
+    read_only: Vec<CString>,
+    /// Each with whether it is a folder.
+    hidden: Vec<(CString, bool)>,
+    folder: CString,
+}
+
+#[repr(C)]
+struct MountAttributes {
+    set: u64,
+    clear: u64,
+    propagation: u64,
+    user_namespace: u64,
+}
+
+impl Shield {
+    /// The program runs in the first of `writable`.
+    pub(super) fn prepare(&self, writable: &[PathBuf]) -> Mounts {
+        let name = |path: &Path| CString::new(path.as_os_str().as_bytes()).unwrap_or_default();
+        // A mount would follow a link, and cover something else.
+        let is_there = |path: &&PathBuf| path.symlink_metadata().is_ok_and(|found| !found.is_symlink());
+        let (user, group) = (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
+        Mounts {
+            identity: [
+                (c"/proc/self/setgroups", "deny".into()),
+                (c"/proc/self/uid_map", format!("{user} {user} 1")),
+                (c"/proc/self/gid_map", format!("{group} {group} 1")),
+            ],
+            writable: writable.iter().map(|path| name(path)).collect(),
+            read_only: self.read_only.iter().filter(is_there).map(|path| name(path)).collect(),
+            hidden: self.hidden.iter().filter(is_there).map(|path| (name(path), path.is_dir())).collect(),
+            folder: name(writable.first().map_or(Path::new("/"), PathBuf::as_path)),
+        }
+    }
+}
+
+impl Mounts {
+    pub(super) fn enter(&self) -> io::Result<()> {
+        // SAFETY: the child of a fork has one thread, and shares no descriptor table.
+        if unsafe { libc::unshare(libc::CLONE_NEWNS) } != 0 {
+            // SAFETY: as above.
+            checked(unsafe { libc::unshare(libc::CLONE_NEWUSER | libc::CLONE_NEWNS) }.into())?;
+            for (file, content) in &self.identity {
+                rustix::io::write(rustix::fs::open(*file, OFlags::WRONLY, Mode::empty())?, content.as_bytes())?;
+            }
+        }
+        mount(c"none", c"/", None, libc::MS_REC | libc::MS_PRIVATE)?;
+        set_read_only(c"/", true)?;
+        for folder in &self.writable {
+            mount(folder, folder, None, libc::MS_BIND | libc::MS_REC)?;
+            set_read_only(folder, false)?;
+        }
+        for path in &self.read_only {
+            mount(path, path, None, libc::MS_BIND | libc::MS_REC)?;
+            set_read_only(path, true)?;
+        }
+        for (path, is_folder) in &self.hidden {
+            match is_folder {
+                true => mount(c"none", path, Some(c"tmpfs"), libc::MS_RDONLY)?,
+                false => mount(c"/dev/null", path, None, libc::MS_BIND)?,
+            }
+        }
+        // The old working folder lies under the new mounts.
+        Ok(rustix::process::chdir(self.folder.as_c_str())?)
+    }
+}
+
+fn mount(source: &CStr, target: &CStr, kind: Option<&CStr>, flags: libc::c_ulong) -> io::Result<()> {
+    let kind = kind.map_or(null(), CStr::as_ptr);
+    // SAFETY: the kernel only reads the strings, which outlive the call.
+    checked(unsafe { libc::mount(source.as_ptr(), target.as_ptr(), kind, flags, null()) }.into())
+}
+
+/// Only the top mount is opened again: one beneath it may have been read-only before.
+fn set_read_only(path: &CStr, is_on: bool) -> io::Result<()> {
+    const READ_ONLY: u64 = 1;
+    let (set, clear, flags) = if is_on { (READ_ONLY, 0, libc::AT_RECURSIVE) } else { (0, READ_ONLY, 0) };
+    let attributes = MountAttributes { set, clear, propagation: 0, user_namespace: 0 };
+    let size = size_of::<MountAttributes>();
+    // SAFETY: the kernel only reads the path and the attributes, whose size it is told.
+    checked(unsafe { libc::syscall(libc::SYS_mount_setattr, libc::AT_FDCWD, path.as_ptr(), flags, &raw const attributes, size) })
+}
+
+fn checked(result: libc::c_long) -> io::Result<()> {
+    if result == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+}
