@@ -152,7 +152,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::text::SEEDED)]
+        #![proptest_config(crate::seeded())]
         #[test]
         fn any_failed_build_has_an_error(log in "(make|: |\\*\\*\\* |error|main.c|:1|Leaving directory |é|\n){0,12}") {
             prop_assert!(!errors(&log, 1).is_empty());

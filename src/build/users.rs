@@ -94,7 +94,7 @@ impl UsersBuild {
         let deadline = Instant::now() + Duration::from_secs(self.config.build_seconds);
         let script = format!("exec 2>&1\n{}", self.config.build.as_deref().unwrap_or_default());
         self.shell(&script, self.confinement.clone())
-            .run_watched(|| if Instant::now() < deadline { cancel::check() } else { bail!(OutOfTime) })
+            .run_watched(|| if Instant::now() < deadline { Ok(cancel::check()?) } else { bail!(OutOfTime) })
     }
 
     fn shell(&self, script: &str, confinement: Option<Confinement>) -> Command {
@@ -131,7 +131,7 @@ impl UsersBuild {
             bail!("the project would be your whole home folder, and open to its build. Work in a folder of its own.");
         }
         let shielded = with(Some(shield));
-        if self.shell(":", Some(shielded.clone())).run_watched(cancel::check).is_ok() {
+        if self.shell(":", Some(shielded.clone())).run_watched(|| Ok(cancel::check()?)).is_ok() {
             return Ok(shielded);
         }
         cancel::check()?;

@@ -138,7 +138,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::text::SEEDED)]
+        #![proptest_config(crate::seeded())]
         #[test]
         fn a_makefile_always_gets_a_build(text in "(qemu |-m |-drive |file=|9G|a|:|=|\t|\n|é){0,16}") {
             prop_assert!(settings(Some(&text), &[]).contains_key("build"));

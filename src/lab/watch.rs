@@ -126,7 +126,7 @@ pub(super) struct Watch {
 impl Watch {
     pub(super) fn new(guest: &mut Guest<'_>, wait: Wait) -> Result<Self> {
         let (now, stopwatch) = (guest.machine.guest_time(), Stopwatch::start(guest.machine));
-        let is_booting = matches!(guest.session.kernel, Kernel::Foreign(_)) && !guest.session.takes_input;
+        let is_booting = matches!(guest.session.kernel, Kernel::Foreign(_, _)) && !guest.session.takes_input;
         Ok(Self {
             look: Look::take(guest)?,
             wait,

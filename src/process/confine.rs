@@ -241,7 +241,7 @@ mod tests {
             writable: vec![folder.into()],
             memory_mb: 512,
             file_mb: 1,
-            cpu_seconds: Some(30),
+            cpu_seconds: Some(30), script: None,
         });
         Command::new("/usr/bin/perl")
             .args(["-e", program])
@@ -265,7 +265,7 @@ mod tests {
     /// Read as the kernel would, since making these calls for real would be reckless if one got through.
     #[test]
     fn the_filter_denies_exactly_the_listed_calls() {
-        let filter = call_filter().unwrap();
+        let filter = call_filter(false).unwrap();
         let denies = |number: u32, architecture: u32| {
             let (mut at, mut value) = (0, 0);
             loop {

@@ -100,7 +100,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::text::SEEDED)]
+        #![proptest_config(crate::seeded())]
         #[test]
         fn what_is_found_is_in_the_file(content in "(f|\\(|\\{|\\}|;|:|#define |é|\n){0,20}") {
             static FINDER: std::sync::LazyLock<Definitions> = std::sync::LazyLock::new(|| Definitions::of("f").unwrap());

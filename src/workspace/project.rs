@@ -163,7 +163,7 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::text::SEEDED)]
+        #![proptest_config(crate::seeded())]
         #[test]
         fn an_accepted_path_stays_inside_and_is_inert_in_a_shell(path in "[a-c./$;` \\n-]{0,8}") {
             if check_path(&path).is_ok() {

@@ -7,6 +7,7 @@ mod llama_server;
 mod machine;
 mod model_server;
 mod project;
+mod projects;
 mod server;
 mod setup;
 mod stored;

@@ -1,7 +1,7 @@
 //! Holds the code and the docs to what they say about themselves.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use regex::Regex;
 
@@ -75,4 +75,35 @@ fn every_link_in_the_docs_leads_somewhere() {
             assert!(page.with_file_name(&target[1]).exists(), "{} links to {}", page.display(), &target[1]);
         }
     }
+}
+
+/// A file may use its folder's `mod.rs`, and a sibling by name or through what `mod.rs` exports.
+#[test]
+fn sibling_files_import_each_other_in_no_circle() {
+    let files: HashMap<PathBuf, String> = modules().into_iter().map(|(_, path, code)| (path, code)).collect();
+    let (import, word) = (Regex::new(r"super::(\w+|\{[^;]*\})").unwrap(), Regex::new(r"(?:^|[{,])\s*(\w+)").unwrap());
+    let exporter = |folder: &Path, name: &str| {
+        let export = Regex::new(&format!(r"(?m)^(?:pub\S* )?use (\w+)::[^;]*\b{name}\b")).unwrap();
+        Some(export.captures(files.get(&folder.join("mod.rs"))?)?[1].to_owned())
+    };
+    let mut uses: HashMap<&PathBuf, Vec<PathBuf>> = HashMap::new();
+    for (path, code) in files.iter().filter(|(path, _)| !path.ends_with("mod.rs")) {
+        let folder = path.parent().unwrap();
+        for found in import.captures_iter(code) {
+            for name in word.captures_iter(&found[1]).map(|name| name[1].to_owned()) {
+                let candidates = [Some(name.clone()), exporter(folder, &name)].into_iter().flatten();
+                let mut siblings = candidates.map(|name| folder.join(format!("{name}.rs")));
+                uses.entry(path).or_default().extend(siblings.find(|sibling| files.contains_key(sibling) && sibling != path));
+            }
+        }
+    }
+    assert!(uses.values().flatten().count() > 100, "the imports were not understood");
+    // What is left when every file that needs none of the rest is taken away.
+    while let Some(free) = uses.keys().copied().find(|path| uses[path].iter().all(|used| !uses.contains_key(used))) {
+        uses.remove(free);
+    }
+    while let Some(unused) = uses.keys().copied().find(|path| uses.values().all(|used| !used.contains(path))) {
+        uses.remove(unused);
+    }
+    assert!(uses.is_empty(), "{uses:#?}");
 }

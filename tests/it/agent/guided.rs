@@ -4,10 +4,6 @@ use super::*;
 use crate::model_server::Props;
 use crate::support::HELLO;
 
-fn claim(texts: &[&str]) -> Answer {
-    Answer::text(&json!({ "expect": texts }).to_string())
-}
-
 fn code(kernel: &str) -> Answer {
     Answer::text(&format!("```c\n{kernel}```"))
 }
@@ -26,40 +22,41 @@ fn without_tools(answers: impl IntoIterator<Item = Answer>) -> ModelServer {
 }
 
 #[test]
-fn a_claim_takes_the_goals_spelling_and_a_refusal_leads_to_a_warmer_repair() {
-    let server = without_tools([claim(&["Hello"]), code(&printing("Hello")), code(HELLO)]);
+fn a_check_takes_the_goals_spelling_and_a_refusal_leads_to_a_warmer_repair() {
+    let server = without_tools([code(&printing("Hello")), code(HELLO)]).checking([json!([{"expect_text": "Hello"}])]);
     let ran = run(&Project::new(), &server, &[GOAL]).exits(0);
     assert_eq!(summary(&ran)["proof"], "claims");
     let requests = server.requests();
-    assert!(requests[0]["response_format"].is_object() && requests[0]["tools"].is_null());
-    assert!(requests.windows(2).all(|pair| messages(&pair[1]).starts_with(messages(&pair[0]))));
+    assert!(requests[0]["tools"].is_null() && messages(&requests[1]).starts_with(messages(&requests[0])));
     let temperatures: Vec<_> = requests.iter().map(|request| request["temperature"].as_f64().unwrap()).collect();
-    assert_eq!(temperatures, [0.0, 0.0, 0.3]);
-    assert_holds(last_message(&requests[2]), "expect_text \"hello\"");
+    assert_eq!(temperatures, [0.0, 0.3]);
+    assert_holds(last_message(&requests[1]), "expect_text \"hello\"");
+
     let turns =
-        messages(&requests[1]).iter().map(|turn| format!("{}: {}", turn["role"], turn["content"].as_str().unwrap()));
+        messages(&requests[0]).iter().map(|turn| format!("{}: {}", turn["role"], turn["content"].as_str().unwrap()));
     insta::assert_snapshot!(turns.collect::<Vec<_>>().join("\n"));
 }
 
 #[test]
-fn a_colour_that_the_goal_names_must_show() {
+fn a_colour_in_the_check_must_show() {
     let green = HELLO.replace("vga_print", "vga_color(GREEN);\n    vga_print");
-    let server = without_tools([claim(&["hello"]), code(HELLO), code(&green)]);
-    assert_eq!(summary(&run(&Project::new(), &server, &["print hello in green"]).exits(0))["iterations"], 3);
+    let check = json!([{"expect_styled": {"text": "hello", "color": "green"}}]);
+    let server = without_tools([code(HELLO), code(&green)]).checking([check]);
+    assert_eq!(summary(&run(&Project::new(), &server, &["print hello in green"]).exits(0))["iterations"], 2);
 }
 
 #[test]
 fn a_code_block_without_a_call_switches_auto_to_guided() {
-    let server = ModelServer::scripted([code(HELLO), claim(&["hello"]), code(HELLO)]);
+    let server = ModelServer::scripted([code(HELLO), code(HELLO)]);
     run(&Project::new(), &server, &[GOAL]).exits(0).says("guided mode");
     let offers: Vec<_> = server.requests().iter().map(|request| request["tools"].is_array()).collect();
-    assert_eq!(offers, [true, false, false]);
+    assert_eq!((offers, server.check_requests().len()), (vec![true, false], 1));
 }
 
 #[test]
 fn a_server_that_refuses_tools_switches_auto_to_guided() {
     let refusal = Answer::error(500, "server_error", "tools param requires --jinja flag");
-    let server = ModelServer::scripted([refusal, claim(&["hello"]), code(HELLO)]);
+    let server = ModelServer::scripted([refusal, code(HELLO)]);
     run(&Project::new(), &server, &[GOAL]).exits(0).says("guided mode");
 }
 
@@ -73,60 +70,54 @@ fn a_model_that_has_called_a_tool_keeps_its_tools() {
 #[test]
 fn a_reply_that_is_cut_off_writes_nothing() {
     let project = Project::new();
-    let server = without_tools([claim(&["hello"]), Answer::text(&format!("```c\n{HELLO}")).cut_off()]);
-    run(&project, &server, &[GOAL, "--max-iterations", "2"]).exits(1).says("was cut off");
+    let server = without_tools([Answer::text(&format!("```c\n{HELLO}")).cut_off()]);
+    run(&project, &server, &[GOAL, "--max-iterations", "1"]).exits(1).says("was cut off");
     assert!(!project.root().join("os/kernel.c").exists());
 }
 
 #[test]
-fn a_claim_that_the_model_worked_out_is_asked_for_again_and_cannot_be_dropped() {
-    let tries = |first: &str| [first, "42 ", "42  "].map(|text| code(&printing(text)));
-    let replies = [&[claim(&["41"])][..], &tries("42"), &[claim(&[])], &tries("42"), &[claim(&["42"])], &tries("42")];
-    let server = without_tools(replies.concat());
+fn a_check_that_the_model_worked_out_is_replaced_blind_and_cannot_be_dropped() {
+    let replies = (0..7).map(|spaces| code(&printing(&format!("42{}", " ".repeat(spaces)))));
+    let checks = [json!([{"expect_text": "41"}]), json!([]), json!([{"expect_text": "42"}])];
+    let server = without_tools(replies).checking(checks);
     let ran = run(&Project::new(), &server, &["print 6 times 7"]).exits(0);
-    assert_eq!(json!([summary(&ran)["proof"], summary(&ran)["iterations"]]), json!(["claims", 10]));
-    assert_eq!(server.requests()[4]["messages"], server.requests()[0]["messages"]);
+    assert_eq!(json!([summary(&ran)["proof"], summary(&ran)["iterations"]]), json!(["claims", 7]));
+    let asked = server.check_requests();
+    assert!(asked.len() == 3 && asked.iter().all(|request| request["messages"] == asked[0]["messages"]));
+    let checks = ran.events().into_iter().filter(|event| event["event"] == "check");
+    assert_eq!(checks.map(|event| event["replaces"].clone()).collect::<Vec<_>>(), [false, false, true]);
 }
 
 #[test]
-fn a_goal_without_text_gets_all_the_headers_and_the_present_kernel() {
-    let server = without_tools([claim(&[]), drawing_example()]);
+fn a_goal_without_a_check_gets_all_the_headers_and_the_present_kernel() {
+    let server = without_tools([drawing_example()]);
     let ran = run(&Project::with_kernel(HELLO), &server, &["draw a blue square"]).exits(0);
     assert_eq!(summary(&ran)["proof"], "boots");
-    assert_holds(last_message(&server.requests()[1]), "gfx_rect");
-    assert_holds(last_message(&server.requests()[1]), HELLO);
+    assert_holds(&server.requests()[0].to_string(), "gfx_rect");
+    assert_holds(last_message(&server.requests()[0]), HELLO);
 }
 
 #[test]
-fn a_goal_about_keys_is_claimed_with_keys_which_the_kernel_must_answer() {
-    let claim = Answer::text(r#"{"keys": "b", "expect": ["ascii: 98"]}"#);
-    let server = without_tools([claim, code(&printing("ascii: 98")), typing_example()]);
+fn the_answer_to_keys_must_not_be_there_before_them() {
+    let check = json!([{"keys": "b"}, {"expect_text": "ascii: 98"}]);
+    let server = without_tools([code(&printing("ascii: 98")), typing_example()]).checking([check]);
     let ran = run(&Project::new(), &server, &["show the code of each typed key as `ascii: N`"]).exits(0);
-    assert_eq!(json!([summary(&ran)["proof"], summary(&ran)["iterations"]]), json!(["claims", 3]));
-    let requests = server.requests();
-    assert_eq!(requests[0]["response_format"]["json_schema"]["schema"]["required"], json!(["keys", "expect"]));
-    assert_holds(last_message(&requests[2]), "expect_no_text \"ascii: 98\"");
+    assert_eq!(json!([summary(&ran)["proof"], summary(&ran)["iterations"]]), json!(["claims", 2]));
+    assert_holds(last_message(&server.requests()[1]), "expect_no_text \"ascii: 98\"");
 }
 
 #[test]
 fn a_placeholder_is_not_demanded_of_the_kernel() {
-    let server = without_tools([claim(&["answer: N"]), code(&printing("answer: 42"))]);
-    run(&Project::new(), &server, &["print `answer: N`, where N is 6 times 7"]).exits(0);
+    let server = without_tools([code(&printing("answer: 42"))]).checking([json!([{"expect_text": "answer: N"}])]);
+    let ran = run(&Project::new(), &server, &["print `answer: N`, where N is 6 times 7"]).exits(0);
+    assert_eq!(summary(&ran)["proof"], "claims");
 }
 
 #[test]
-fn no_claim_is_asked_for_if_the_users_checks_give_input() {
+fn no_check_is_asked_for_if_the_user_gave_one() {
     let project = Project::new();
     project.write("check.toml", "[[step]]\nkeys = 'c'\n[[step]]\nexpect_text = 'ascii: 99'");
     let server = without_tools([typing_example()]);
     let ran = run(&project, &server, &["show each key's code", "--check", "check.toml"]).exits(0);
-    assert_eq!(json!([summary(&ran)["proof"], summary(&ran)["iterations"]]), json!(["checks", 1]));
-}
-
-#[test]
-fn no_claim_is_asked_for_if_the_screen_will_hold_no_text() {
-    for arguments in [&["a square of 99 pixels"][..], &["a square", "--video", "640x480"]] {
-        let ran = run(&Project::new(), &without_tools([drawing_example()]), arguments).exits(0);
-        assert_eq!(json!([summary(&ran)["proof"], summary(&ran)["iterations"]]), json!(["boots", 1]));
-    }
+    assert_eq!(json!([summary(&ran)["proof"], server.check_requests()]), json!(["checks", []]));
 }

@@ -119,10 +119,3 @@ fn a_key_that_the_model_repeats_is_in_no_output() {
     }
 }
 
-#[test]
-fn a_check_for_a_character_that_no_screen_has_is_warned_of_and_explained() {
-    let server = ModelServer::scripted([write_and_finish(HELLO), think("oh")]);
-    let ran = run(&Project::new(), &server, &[GOAL, "--expect", "5 €", "--max-iterations", "2"]);
-    ran.exits(1).says("can never pass: code page 437 has no '€'");
-    assert_holds(last_message(&server.requests()[1]), "no text screen can show it");
-}

@@ -1,9 +1,11 @@
 //! The main job, from a goal to a verdict.
 
 mod chat;
+mod checks;
 mod context;
 mod endurance;
 mod guided;
+mod laziness;
 mod lean;
 pub mod real_model;
 mod resume;

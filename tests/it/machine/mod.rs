@@ -8,6 +8,7 @@ mod input;
 mod rules;
 mod screens;
 mod speed;
+mod steps;
 
 use serde_json::Value;
 

@@ -43,6 +43,10 @@ impl Answer {
         Self { text: text.into(), ..Self::default() }
     }
 
+    pub fn steps(steps: Value) -> Self {
+        Self::text(&json!({ "steps": steps }).to_string())
+    }
+
     pub fn call(name: &str, arguments: Value) -> Self {
         Self::default().and_call(name, arguments)
     }

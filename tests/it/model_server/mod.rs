@@ -38,6 +38,8 @@ struct Shared {
     props: Props,
     script: Mutex<Script>,
     interceptor: Mutex<Interceptor>,
+    checker: Mutex<Script>,
+    check_requests: Mutex<Vec<Value>>,
     ledger: Mutex<Ledger>,
     arrived: Condvar,
 }
@@ -69,6 +71,8 @@ impl ModelServer {
             props,
             script: Mutex::new(Box::new(answer)),
             interceptor: Mutex::new(Box::new(|_| None)),
+            checker: Mutex::new(Box::new(|_| Answer::steps(json!([])))),
+            check_requests: Mutex::default(),
             ledger: Mutex::default(),
             arrived: Condvar::new(),
         };
@@ -81,6 +85,19 @@ impl ModelServer {
     pub fn intercept(self, interceptor: impl FnMut(&Received) -> Option<Answer> + Send + 'static) -> Self {
         *self.shared.interceptor.lock().unwrap() = Box::new(interceptor);
         self
+    }
+
+    /// Gives these steps to the requests for a check, in order, and the last to every later one. Those requests are
+    /// kept apart from the script and its counts; by default they get no steps.
+    pub fn checking(self, checks: impl IntoIterator<Item = Value>) -> Self {
+        let (checks, mut asked) = (Vec::from_iter(checks), 0..);
+        let next = move |_: &Value| Answer::steps(checks[asked.next().unwrap().min(checks.len() - 1)].clone());
+        *self.shared.checker.lock().unwrap() = Box::new(next);
+        self
+    }
+
+    pub fn check_requests(&self) -> Vec<Value> {
+        self.shared.check_requests.lock().unwrap().clone()
     }
 
     /// A server with neither `/props` nor `/v1/models`.
@@ -160,6 +177,12 @@ impl Drop for ModelServer {
 impl Shared {
     fn serve(&self, stream: &TcpStream) -> std::io::Result<()> {
         let request = Received::read(stream)?;
+        if request.body["response_format"]["json_schema"]["schema"]["properties"]["steps"].is_object() {
+            let (size, refusal) = Ledger::default().enter(&request, &self.props);
+            self.check_requests.lock().unwrap().push(request.body.clone());
+            let answer = refusal.unwrap_or_else(|| self.checker.lock().unwrap()(&request.body));
+            return answer.send(stream, &request.body, size);
+        }
         let (size, refusal) = self.ledger.lock().unwrap().enter(&request, &self.props);
         self.arrived.notify_all();
         let intercepted = self.interceptor.lock().unwrap()(&request);

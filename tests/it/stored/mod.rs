@@ -33,7 +33,7 @@ fn a_guided_run_goes_on_with_its_claim() {
     let replies = [HELLO.to_owned(), HELLO.replace("hello", "goodbye")].map(|code| Answer::text(&code));
     let server = ModelServer::scripted(replies);
     let ran = version_1().run(&["resume", GUIDED_RUN, "--max-iterations", "2", "--api-url", &server.url()]);
-    ran.exits(0).says("your own claim expect_text \"goodbye\"");
+    ran.exits(0).says("the check expect_text \"goodbye\"");
 }
 
 #[test]

@@ -19,7 +19,7 @@ fn the_official_client_writes_a_kernel_and_receives_its_screenshot() {
     assert!(!ran.stderr.contains("No module named"), "run this test through scripts/test, which installs the client");
     let seen = ran.exits(0).json();
 
-    assert_eq!(seen["tools"].as_array().unwrap().len(), 12);
+    assert_eq!(seen["tools"].as_array().unwrap().len(), 13);
     for part in ["0xB8000", "expect_text \"hello\""] {
         assert_holds(seen["instructions"].as_str().unwrap(), part);
     }

@@ -14,7 +14,7 @@ use crate::model_server::{Answer, ModelServer, Props};
 use crate::support::{Project, Ran};
 
 /// Prints `ready`, then each key that is typed.
-const ECHO: &str = r#"#include "irq.h"
+pub const ECHO: &str = r#"#include "irq.h"
 #include "io.h"
 #include "vga.h"
 static void on_key(void) {

@@ -1,0 +1,67 @@
+//! A step means what it says.
+
+use serde_json::Value;
+
+use super::{PATIENT, passes, project, text};
+use crate::support::Project;
+
+fn kernel(body: &str) -> Project {
+    let headers = ["vga", "io", "irq", "serial"].map(|name| format!("#include \"{name}.h\"\n")).concat();
+    Project::with_kernel(&format!("{headers}{body}\n"))
+}
+
+/// The step that failed, and why.
+#[track_caller]
+fn failure(project: &Project, steps: &[&str]) -> String {
+    project.write("check.toml", steps.iter().map(|step| format!("[[step]]\n{step}\n")).collect::<String>());
+    let seen: Value = project.run(&[&["try", "--json", "--check", "check.toml"], &PATIENT[..]].concat()).exits(1).json();
+    let failed = seen["checks"].as_array().unwrap().iter().find(|check| check["passed"] == false).unwrap();
+    format!("{}: {}", text(&failed["step"]), text(&failed["detail"]))
+}
+
+#[test]
+fn input_that_was_never_read_fails_its_step() {
+    let deaf = kernel(r#"void kernel_main(void) { vga_print("abc"); }"#);
+    for (step, name) in [("keys = 'abc'", "keys"), ("serial = 'abc'", "serial"), ("mouse = { dx = 5 }", "mouse")] {
+        assert!(failure(&deaf, &[step, "expect_text = 'abc'"]).starts_with(name));
+    }
+}
+
+#[test]
+fn absent_text_must_stay_absent_and_needs_a_screen_that_can_be_read() {
+    let late = r#"void kernel_main(void) { vga_print("ok"); for (volatile int i = 0; i < 3000000; i++); vga_print(" FAIL"); }"#;
+    assert!(failure(&kernel(late), &["expect_text = 'ok'", "expect_no_text = 'FAIL'"]).starts_with("expect_no_text"));
+    let drawn = kernel("#include \"gfx.h\"\nvoid kernel_main(void) { gfx_mode(320, 200); gfx_rect(3, 3, 9, 9, 255); }");
+    assert!(failure(&drawn, &["expect_no_text = 'FAIL'"]).starts_with("expect_no_text"));
+}
+
+#[test]
+fn output_is_found_in_a_long_log_with_crlf_and_with_a_trailing_space() {
+    let log = r#"static void fill(void) { for (int i = 0; i < 900; i++) serial_print("0123456789012345678901234567890123456789\n"); }
+void kernel_main(void) { vga_print("> "); fill(); serial_print("one\r\ntwo\r\n"); fill(); }"#;
+    passes(&kernel(log), &[r#"expect_serial = "one\ntwo""#, "expect_text = '> '"], &[]);
+}
+
+#[test]
+fn a_slow_interrupt_is_waited_for() {
+    let clock = r#"static volatile int ticks;
+static void on_clock(void) { outb(0x70, 0x0C); inb(0x71); ticks++; }
+void kernel_main(void) {
+    outb(0x70, 0x0B); outb(0x71, 0x12);
+    irq_install(8, on_clock);
+    while (ticks < 3) __asm__("hlt");
+    vga_print("three");
+}"#;
+    passes(&kernel(clock), &["expect_text = 'three'"], &[]);
+}
+
+#[test]
+fn a_kernel_that_ends_in_its_exception_handler_has_died_unless_that_was_expected() {
+    let panicking = project(
+        r#"#include "vga.h"
+__attribute__((interrupt)) static void on_fault(void *frame) { vga_print("panic"); for (;;) __asm__("cli; hlt"); }
+void kernel_main(void) { HANDLER __asm__("ud2"); }"#,
+    );
+    panicking.run(&["try"]).exits(1);
+    passes(&panicking, &["expect_text = 'panic'"], &[]);
+}

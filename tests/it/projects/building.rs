@@ -1,0 +1,83 @@
+//! `--build`, `init` and `trust`.
+
+use std::os::unix::fs::PermissionsExt;
+
+use super::*;
+
+#[test]
+fn the_build_is_incremental_and_a_failed_one_boots_nothing() {
+    let project = own_os();
+    try_it(&project, &["--expect", "my own OS"]).exits(0);
+    let built = || project.root().join("out/kernel/main.c.o").metadata().unwrap().modified().unwrap();
+    let first = built();
+
+    plant(&project, TTY, "*text++;", "*txt++;");
+    for build in ["make", "make; true"] {
+        let seen = project.run(&["try", "--json", "--build", build, "--kernel", "out/kernel.elf"]).exits(1).json();
+        let error = &seen["diagnostics"][0];
+        assert_eq!(json!([seen["outcome"], seen["screen"], error["file"], error["line"]]), json!(["build_failed", null, TTY, 5]));
+        assert!(error["source"].as_str().unwrap().contains("*txt++"));
+    }
+    assert_eq!(built(), first);
+}
+
+#[test]
+fn a_crash_is_placed_with_its_folders() {
+    let project = own_os();
+    plant(&project, TTY, "0xB8000;", "0xB8000; __asm__(\"ud2\");");
+    let location = try_it(&project, &[]).exits(1).json()["location"].take();
+    assert_eq!(json!([location["function"], location["file"], location["line"]]), json!(["tty_write", TTY, 4]));
+}
+
+#[test]
+fn a_cross_compiler_in_the_home_is_found_through_path_or_a_link() {
+    let project = own_os();
+    plant(&project, "Makefile", "\tgcc", "\ti686-elf-cc");
+    try_it(&project, &[]).exits(3).says("i686-elf-cc").says("PATH");
+
+    let cross = project.home().join("opt/cross");
+    let helper = project.write(cross.join("libexec/cc1"), "#!/bin/sh\nexec gcc \"$@\"\n");
+    let compiler = project.write(cross.join("bin/i686-elf-cc"), format!("#!/bin/sh\nexec {} \"$@\"\n", helper.display()));
+    [&helper, &compiler].map(|path| std::fs::set_permissions(path, PermissionsExt::from_mode(0o755)).unwrap());
+    std::fs::create_dir(project.home().join("bin")).unwrap();
+    std::os::unix::fs::symlink(compiler, project.home().join("bin/i686-elf-cc")).unwrap();
+    for folder in [cross.join("bin"), project.home().join("bin")] {
+        let _ = std::fs::remove_dir_all(project.root().join("out"));
+        let path = format!("{}:{}", folder.display(), std::env::var("PATH").unwrap());
+        Ran::from(project.command(&[&["try"], &BUILD[..]].concat()).env("PATH", path).output().unwrap()).exits(0);
+    }
+}
+
+#[test]
+fn settings_that_cannot_work_end_a_run_before_the_model_is_asked() {
+    let (project, server) = (own_os(), ModelServer::scripted([]));
+    let goal = |args: &[&str]| project.run(&[&["mend it", "--api-url", &server.url()], args].concat()).exits(2);
+    goal(&["--build", "make"]).says("say what the build makes");
+    goal(&["--build", "make", "--iso", "none.iso"]).says("none.iso cannot be read");
+    goal(&["--kernel", "out/kernel.elf"]).says("--build");
+    goal(&[&BUILD[..], &["--tools", "guided"]].concat()).says("must call tools");
+    assert_eq!(server.request_count() + server.check_requests().len(), 0);
+}
+
+#[test]
+fn init_proposes_the_settings_and_they_work_once_trusted() {
+    let project = own_os();
+    let proposed = project.run(&["init", "--json"]).exits(0).json()["proposed"].take();
+    assert_eq!(proposed, json!({"build": "make out/kernel.elf", "kernel": "out/kernel.elf", "memory": 64}));
+    project.run(&["trust"]).exits(0).says("make out/kernel.elf");
+    project.run(&["try", "--expect", "my own OS"]).exits(0);
+    assert!(!project.root().join("os").exists() && !project.root().join("screenshots").exists());
+}
+
+#[test]
+fn a_goal_says_that_a_kernel_outside_os_is_not_being_used() {
+    let server = ModelServer::scripted([finish()]);
+    own_os().run(&["mend it", "--json", "--max-iterations", "1", "--api-url", &server.url()]).exits(1).says("is not being used").says("--build");
+}
+
+#[test]
+fn a_change_that_reaches_no_image_is_pointed_out() {
+    let project = own_os();
+    project.write("kernel/unused.cpp", "int a;");
+    assert_told(&pursue(&project, &[], [edit("kernel/unused.cpp", "a;", "b;")]).1, &["this change is not in the kernel"]);
+}

@@ -1,0 +1,93 @@
+//! The user's own project: its build, its files and its first state.
+
+mod building;
+mod confinement;
+mod editing;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde_json::{Value, json};
+
+use crate::model_server::{Answer, ModelServer};
+use crate::support::{Project, Ran, files_under};
+
+const BUILD: [&str; 4] = ["--build", "make", "--kernel", "out/kernel.elf"];
+const TTY: &str = "kernel/arch/tty.c";
+const FILES: [(&str, &str); 7] = [
+    (".gitignore", "out/\nnotes.txt\n"),
+    (
+        "Makefile",
+        "OBJECTS := $(patsubst %,out/%.o,$(shell find . -name '*.c' -o -name '*.s'))\n\
+         out/kernel.elf: $(OBJECTS)\n\tld -m elf_i386 -T link.ld -o $@ $^\n\
+         out/%.o: %\n\tmkdir -p $(@D)\n\tgcc -m32 -g -ffreestanding -fno-pie -fno-stack-protector -Iinclude -c $< -o $@\n\
+         run: out/kernel.elf\n\tqemu-system-i386 -m 64M -kernel $<\n",
+    ),
+    ("link.ld", "ENTRY(start)\nSECTIONS { . = 1M; .text : { *(.boot) *(.text) } }\n"),
+    (
+        "boot/start.s",
+        ".section .boot, \"a\"\n.long 0x1BADB002, 0, -0x1BADB002\n.text\n.globl start\nstart:\n\
+         mov $0x90000, %esp\ncall kmain\n1: hlt\njmp 1b\n",
+    ),
+    ("include/tty.h", "void tty_write(const char *text);\n"),
+    ("kernel/main.c", "#include <tty.h>\nvoid kmain(void) { tty_write(\"my own OS\"); }\n"),
+    (
+        TTY,
+        "#include <tty.h>\r\nvoid tty_write(const char *text)\r\n{\r\n    short *cell = (short *)0xB8000;\r\n    \
+         while (*text) *cell++ = 0x700 | *text++;\r\n}\r\n",
+    ),
+];
+
+/// A kernel in folders that prints `my own OS`. Its Makefile builds every C file that it can find.
+fn own_os() -> Project {
+    let project = Project::new();
+    FILES.iter().for_each(|(path, content)| _ = project.write(path, content));
+    project
+}
+
+fn plant(project: &Project, path: &str, old: &str, new: &str) {
+    assert!(project.read(path).contains(old));
+    project.write(path, project.read(path).replace(old, new));
+}
+
+fn try_it(project: &Project, args: &[&str]) -> Ran {
+    project.run(&[&["try", "--json"], &BUILD[..], args].concat())
+}
+
+fn edit(path: &str, old: &str, new: &str) -> Answer {
+    Answer::call("edit_file", json!({"filename": path, "old": old, "new": new}))
+}
+
+fn finish() -> Answer {
+    Answer::call("finish", json!({"answer": "done"}))
+}
+
+/// A goal run with these replies, and the text of each result that the model got.
+fn pursue(project: &Project, args: &[&str], replies: impl IntoIterator<Item = Answer>) -> (Ran, Vec<String>) {
+    let replies: Vec<_> = replies.into_iter().chain([Answer::text("That is all.")]).collect();
+    let (limit, server) = (replies.len().to_string(), ModelServer::scripted(replies));
+    let own = ["mend it", "--json", "--max-iterations", &limit, "--api-url", &server.url()];
+    let ran = project.run(&[&own[..], &BUILD, args].concat());
+    let last = server.requests().pop().unwrap_or_else(|| panic!("{ran:#?}"));
+    let results = last["messages"].as_array().unwrap().iter().filter(|message| message["role"] == "tool");
+    (ran, results.map(|message| message["content"].as_str().unwrap().to_owned()).collect())
+}
+
+fn summary(ran: &Ran) -> Value {
+    ran.events().pop().unwrap()
+}
+
+/// All but what the build and this program make.
+fn snapshot(project: &Project) -> BTreeMap<PathBuf, Vec<u8>> {
+    let is_made = |path: &PathBuf| ["out", ".maraging"].iter().any(|folder| path.starts_with(project.root().join(folder)));
+    let kept = files_under(&project.root()).into_iter().filter(|path| !is_made(path));
+    kept.map(|path| (path.clone(), std::fs::read(path).unwrap_or_default())).collect()
+}
+
+#[track_caller]
+fn assert_told(results: &[String], parts: &[&str]) {
+    assert_eq!(results.len(), parts.len(), "{results:#?}");
+    for (result, part) in results.iter().zip(parts) {
+        assert!(result.contains(part), "no {part:?} in:\n{result}");
+    }
+}
