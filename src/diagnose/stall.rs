@@ -192,6 +192,12 @@ fn ps2_byte_never_read(evidence: &Evidence<'_>, _: &str) -> Option<String> {
             evidence.name_of(handler),
             line_name(irq)
         )
+    } else if evidence.state.traps.are_only_exceptions {
+        format!(
+            "A byte waits unread at port 0x60, and no further {} comes until it is read. Read the port in {}, and once before sti.",
+            line_name(irq),
+            evidence.name_of(handler)
+        )
     } else {
         format!(
             "A byte waits at port 0x60, but {} never came: the byte arrived before the PIC was set up, or that IRQ is off in the controller's configuration byte (bit {}). Set the bit, and drain port 0x60 before sti.",
@@ -223,7 +229,8 @@ fn irq_masked(evidence: &Evidence<'_>, _: &str) -> Option<String> {
             _ => return None,
         };
         let through = if port == 0x21 && irq >= 8 { ", the cascade that IRQs 8 to 15 pass through" } else { "" };
-        Some(format!("{} is masked in the PIC and has never been delivered: port 0x{port:X} holds {mask:#04x}. Clear its bit {blocker}{through}.", line_name(irq)))
+        let never = if evidence.state.traps.are_only_exceptions { "" } else { " and has never been delivered" };
+        Some(format!("{} is masked in the PIC{never}: port 0x{port:X} holds {mask:#04x}. Clear its bit {blocker}{through}.", line_name(irq)))
     })
 }
 
@@ -235,6 +242,7 @@ fn halted_while_waiting(evidence: &Evidence<'_>, place: &str) -> Option<String> 
     let waits_for = if evidence.got_keys && evidence.unread_ps2_line().is_some() && never_on {
         "the keys that were typed are never read"
     } else if never_on
+        && !evidence.state.traps.are_only_exceptions
         && [0, KEYBOARD].into_iter().any(|irq| {
             evidence.handler(irq).is_some()
                 && evidence.line(irq).is_some_and(|(pic, bit, vector)| vector >= 32 && pic.masked & bit == 0)

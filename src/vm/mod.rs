@@ -12,7 +12,6 @@ use anyhow::Result;
 use image::RgbImage;
 
 use crate::config::{Backend, Config};
-use crate::error::refuse;
 use crate::keys::{Button, Chord};
 use crate::screen::TextScreen;
 use crate::workspace::Workspace;
@@ -148,12 +147,7 @@ pub(crate) trait Machine {
     fn boot(&mut self, image: &Image, deadline: Instant) -> Result<()>;
 
     /// As `boot` with the same image, but the drives keep what the guest wrote.
-    fn reboot(&mut self, image: &Image, deadline: Instant) -> Result<()> {
-        if !image.drives.is_empty() {
-            refuse!("{} cannot keep a disk's contents over a reboot; use --backend qemu", self.name());
-        }
-        self.boot(image, deadline)
-    }
+    fn reboot(&mut self, image: &Image, deadline: Instant) -> Result<()>;
 
     /// A boot loader still runs, and may yet enter the kernel.
     fn awaits_entry(&self) -> bool {

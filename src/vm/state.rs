@@ -116,6 +116,8 @@ pub(crate) struct Traps {
     pub(crate) seen: BTreeMap<(TrapKind, u8), (u64, Trap)>,
     /// The last exception, and how often in a row it came with the same registers.
     pub(crate) last_exception: Option<(u64, Trap)>,
+    /// Interrupts went unseen, so a count of 0 says nothing about them.
+    pub(crate) are_only_exceptions: bool,
 }
 
 impl Traps {

@@ -8,7 +8,7 @@ const DOUBLE_FAULT: u8 = 8;
 /// The row that opens a guru meditation's report, and closes it.
 const GURU_RULE: &str = "!!!!!!!!!!!!!!!!!!!!";
 
-fn hex(digits: &str) -> Option<u64> {
+pub(super) fn hex(digits: &str) -> Option<u64> {
     u64::from_str_radix(digits.trim_start_matches("0x"), 16).ok()
 }
 
@@ -99,6 +99,11 @@ impl<'a> Log<'a> {
         self.0.iter().any(|line| line.starts_with("Changing the VM state from") && line.contains(&arrival))
     }
 
+    /// With `HaltOnReset` the guest only halts.
+    pub(super) fn asked_for_reset(&self) -> bool {
+        self.0.iter().any(|line| line.contains("Reset initiated by"))
+    }
+
     pub(super) fn guru(&self) -> Option<Guru> {
         let report = &self.0[self.0.iter().position(|line| line.starts_with(GURU_RULE))? + 1..];
         let reason = report.iter().find_map(|line| Some(&line[line.find("Guru Meditation")?..]))?;
@@ -108,9 +113,10 @@ impl<'a> Log<'a> {
             body.take_while(|line| !line.starts_with("!!")).copied().collect::<Vec<_>>()
         };
         let registers = registers(&section("!! {cpumguest,").join("\n")).unwrap_or_default();
+        let traps = fatal_chain(&section("!! {exits}"), &registers);
         Some(Guru {
             crash: if is_triple_fault { Crash::TripleFault } else { Crash::Hypervisor(reason.into()) },
-            traps: fatal_chain(&section("!! {exits}"), &registers),
+            traps,
             registers,
             is_complete: report.iter().any(|line| line.starts_with(GURU_RULE)),
         })
@@ -121,24 +127,29 @@ impl<'a> Log<'a> {
 fn fatal_chain(history: &[&str], registers: &Registers) -> Traps {
     let trap = |kind, vector, error_code| Trap { kind, vector, error_code, registers: registers.clone() };
     let mut newest_first = Vec::new();
-    let mut error_code = 0;
+    let (mut error_code, mut fault_address) = (0, None);
     for row in history.iter().skip(2).skip_while(|row| row.contains("TRIPLE_FAULT") || row.contains("SHUTDOWN")) {
-        let Some((columns, name)) = row.split_once(" Xcpt #") else { break };
+        let Some((columns, name)) = row.split_once(" Xcpt #").or(row.split_once(" SoftInt ")) else { break };
         let mut numbers = columns.split_whitespace().rev().map(|column| hex(column.trim_end_matches('*')));
         let (Some(Some(exit)), Some(Some(address))) = (numbers.next(), numbers.next()) else { break };
-        // Before 7.2 the error code and CR2 have rows of their own, and stand in the address column.
+        // CR2, and before 7.2 the error code, have rows of their own, and stand in the address column.
         if name.contains("ErrCd as PC") {
             error_code = address as u32;
-        } else if !name.contains("CR2 as PC") {
-            if address as u32 != registers.eip {
-                break;
-            }
+        } else if name.contains("CR2 as PC") {
+            fault_address = Some(address as u32);
+        } else if address as u32 != registers.eip {
+            break;
+        } else if row.contains(" SoftInt ") {
+            newest_first.push(trap(TrapKind::Software, exit as u8, 0));
+            break;
+        } else {
             let inline = name.split_whitespace().find_map(|word| hex(word.strip_prefix("errcd=")?));
             let code = inline.map_or(std::mem::take(&mut error_code), |code| code as u32);
             newest_first.push(trap(TrapKind::Exception, exit as u8, code));
         }
     }
     match newest_first.last() {
+        Some(oldest) if oldest.kind == TrapKind::Software => {}
         Some(oldest) if oldest.vector == DOUBLE_FAULT => newest_first.clear(),
         // A fault on a gate of the IDT names the vector that was being delivered.
         Some(&Trap { vector: 11 | 13, error_code, .. }) if error_code & 2 != 0 => {
@@ -155,7 +166,11 @@ fn fatal_chain(history: &[&str], registers: &Registers) -> Traps {
         _ => {}
     }
     let mut traps = Traps::default();
-    newest_first.into_iter().rev().for_each(|trap| traps.push(trap));
+    for mut trap in newest_first.into_iter().rev() {
+        // The report's own CR2 is 0 after a triple fault.
+        trap.registers.cr2 = fault_address.unwrap_or(registers.cr2);
+        traps.push(trap);
+    }
     traps
 }
 

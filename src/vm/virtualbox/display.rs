@@ -49,7 +49,8 @@ impl View {
             return Ok(Self { text: None, picture: picture.map(|drawn| undoubled(guest, drawn)).transpose()? });
         };
         let cursor = Cursor::parse(&guest.debug(&["vgacr"])?);
-        Ok(Self { text: Some(text::read(&characters, picture.as_ref(), cursor.as_ref())), picture })
+        let read = if guest.can_run() { text::read } else { text::read_last };
+        Ok(Self { text: Some(read(&characters, picture.as_ref(), cursor.as_ref())), picture })
     }
 
     pub(super) fn picture(&self) -> RgbImage {

@@ -20,7 +20,7 @@ pub(super) enum Kind {
 /// Texts that mark a cause, and the next step. The first match counts. Symbolic codes survive translation.
 const CAUSES: &[(&[&str], Kind, &str)] = &[
     (
-        &["sudo: "],
+        &["password is required", "sudo: unknown user", "is not allowed to", "not in the sudoers", "sudo: a terminal", "sudo: interactive"],
         Kind::Other,
         "VBOX_DELEGATE_USER must name a user as whom sudo lets you run VBoxManage without a password; \
          see docs/virtualbox.md.",
@@ -56,7 +56,7 @@ const CAUSES: &[(&[&str], Kind, &str)] = &[
         "`VBoxManage list vms` shows the names for --vm; --backend virtualbox creates a missing VM.",
     ),
     (
-        &["VBOX_E_INVALID_OBJECT_STATE", "E_ACCESSDENIED", "The object is not ready"],
+        &["VBOX_E_INVALID_OBJECT_STATE", "E_ACCESSDENIED", "The object is not ready", "The session is not locked"],
         Kind::Locked,
         "Another program holds the VM. Close its window or its settings in VirtualBox, then try again.",
     ),
@@ -89,12 +89,13 @@ const CAUSES: &[(&[&str], Kind, &str)] = &[
     (
         &["vboxdrv", "VERR_VM_DRIVER_NOT_INSTALLED"],
         Kind::Other,
-        "VirtualBox's kernel module is not loaded. Run `sudo /sbin/vboxconfig`, or use --backend qemu.",
+        "VirtualBox's kernel module is not loaded. Install virtualbox-dkms and your kernel's headers (with Oracle's \
+         package: `sudo /sbin/vboxconfig`), or use --backend qemu.",
     ),
     (
         &["terminated unexpectedly"],
         Kind::Other,
-        "VBox.log in the VM's Logs folder says why. After a host kernel update, run `sudo /sbin/vboxconfig`.",
+        "VBox.log in the VM's Logs folder says why. After a host kernel update, VirtualBox's module must be built again.",
     ),
 ];
 

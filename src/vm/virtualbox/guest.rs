@@ -1,17 +1,25 @@
 //! A booted guest: lets it run for a while, types to it, and finds out what became of it.
 
+use std::io::Write;
+use std::os::unix::net::UnixStream;
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 
+use super::console::{Console, Stop};
 use super::debugger::{self, Log};
+use super::exchange::{self, Exchange};
 use super::info::State;
 use super::manage::{PATIENCE, POLL};
 use super::memory::Code;
 use super::power::Vm;
 use crate::cancel;
-use crate::keys::Chord;
-use crate::vm::KernelLayout;
+use crate::error::refuse;
+use crate::keys::{Button, Chord};
+use crate::process::Drain;
+use crate::text;
+use crate::vm::{KernelLayout, MouseEvent, PortOutput};
 use crate::vm::state::{Activity, Crash, MachineState, Registers, Traps};
 
 /// The firmware's logo and a first start after the host booted take seconds that are not the kernel's.
@@ -22,8 +30,20 @@ const LOOKS_PER_LOG: u32 = 8;
 const SCANCODES_PER_CALL: usize = 24;
 /// A guest that takes no key for this long has stopped reading.
 const KEY_PATIENCE: Duration = Duration::from_secs(2);
+/// Each stop takes tens of milliseconds, so a kernel that lives by exceptions is followed only this far.
+const MAX_EXCEPTIONS: u32 = 24;
+/// The interpreter for which distributions package VirtualBox's API.
+const PYTHON: &str = "/usr/bin/python3";
 
 pub(super) struct Guest {
+    exchange: Exchange,
+    /// `None` without sockets, in a version that has none, and once it has failed.
+    console: Option<Console>,
+    serial: Option<(UnixStream, Drain)>,
+    output: PortOutput,
+    /// Those that did not just repeat the one before.
+    exceptions: u32,
+    mouse_buttons: u8,
     pub(super) vm: Vm,
     pub(super) code: Code,
     pub(super) activity: Activity,
@@ -38,9 +58,17 @@ pub(super) struct Guest {
 
 impl Guest {
     /// Starts the VM, and pauses it once the kernel runs.
-    pub(super) fn boot(vm: &Vm, code: Code, kernel: Option<&KernelLayout>, wait: Duration) -> Result<Self> {
+    pub(super) fn boot(vm: &Vm, exchange: &Exchange, code: Code, kernel: Option<&KernelLayout>, wait: Duration) -> Result<Self> {
         vm.call("startvm", &["--type", "headless"])?;
+        let connect = |name| exchange.lacks_sockets.is_none().then(|| exchange.connect(name, &vm.manage));
+        let serial = connect(exchange::SERIAL_SOCKET).transpose()?;
         let mut guest = Self {
+            exchange: exchange.clone(),
+            serial: serial.map(|socket| anyhow::Ok((socket.try_clone()?, Drain::new(socket, usize::MAX)?))).transpose()?,
+            console: connect(exchange::CONSOLE_SOCKET).and_then(|socket| socket.and_then(Console::open).ok()),
+            output: PortOutput::default(),
+            exceptions: 0,
+            mouse_buttons: 0,
             vm: vm.clone(),
             code,
             activity: Activity::Running,
@@ -59,7 +87,7 @@ impl Guest {
     }
 
     /// False if the firmware or the boot loader still ran at `deadline`.
-    fn await_entry(&self, kernel: Option<&KernelLayout>, deadline: Instant) -> Result<bool> {
+    fn await_entry(&mut self, kernel: Option<&KernelLayout>, deadline: Instant) -> Result<bool> {
         let mut looks = 0;
         while Instant::now() < deadline {
             cancel::check()?;
@@ -70,11 +98,11 @@ impl Guest {
                 Err(_) => true,
             };
             // A kernel can crash or reboot between two looks.
-            let has_ended = |log: &str| ["RESETTING", "GURU_MEDITATION"].iter().any(|end| Log::new(log).reached(end));
-            if is_over || (looks % LOOKS_PER_LOG == 0 && has_ended(&self.log()?)) {
+            let has_ended = |log: Log<'_>| log.asked_for_reset() || log.reached("RESETTING") || log.reached("GURU_MEDITATION");
+            if is_over || self.activity.is_final() || (looks % LOOKS_PER_LOG == 0 && has_ended(Log::new(&self.log()?))) {
                 return Ok(true);
             }
-            std::thread::sleep(POLL);
+            self.attend(POLL)?;
         }
         Ok(false)
     }
@@ -83,7 +111,7 @@ impl Guest {
         if !self.activity.is_final() {
             self.pass(span.min(deadline.saturating_duration_since(Instant::now())))?;
         }
-        if self.activity == Activity::Running && self.code.follows_hlt(self.registers.eip) {
+        if self.activity == Activity::Running && self.follows_hlt(self.registers.eip) {
             self.pass(Duration::ZERO)?;
         }
         Ok(self.activity.clone())
@@ -91,13 +119,108 @@ impl Guest {
 
     /// Lets time pass, also for a halted guest, whose display still blinks and changes modes.
     pub(super) fn pass(&mut self, span: Duration) -> Result<()> {
-        self.while_running(|_| {
-            let end = Instant::now() + span;
-            while let Some(left) = end.checked_duration_since(Instant::now()) {
-                cancel::check()?;
-                std::thread::sleep(left.min(POLL));
+        self.while_running(|guest| guest.attend(span))
+    }
+
+    /// While the guest runs: takes its serial output, and notes each stop and sends it on.
+    fn attend(&mut self, span: Duration) -> Result<()> {
+        let mut end = Instant::now() + span;
+        loop {
+            cancel::check()?;
+            self.take_serial();
+            let until = end.min(Instant::now() + POLL);
+            match self.with_console(|console| console.next_stop(until)) {
+                Some(Some(Stop::NullCall(registers))) => {
+                    (self.activity, self.registers) = (Activity::Crashed(Crash::NullCall), registers);
+                    return Ok(());
+                }
+                Some(Some(stop)) => {
+                    // A fault that comes again is followed until it is known whether it does so for ever.
+                    if self.note(stop) {
+                        end = end.max(Instant::now() + 10 * POLL);
+                    }
+                    self.with_console(Console::go_on);
+                }
+                Some(None) => {}
+                None => std::thread::sleep(until.saturating_duration_since(Instant::now())),
             }
-            Ok(())
+            if Instant::now() >= end {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Returns whether more is to be expected at once.
+    fn note(&mut self, stop: Stop) -> bool {
+        let Stop::Exception(trap) = stop else { return false };
+        self.exceptions += u32::from(self.traps.recent.back() != Some(&trap));
+        self.traps.push(trap);
+        if self.exceptions > MAX_EXCEPTIONS {
+            // What follows goes unseen, so no exception is known to be the last.
+            self.traps = Traps::default();
+        }
+        let has_seen_enough = self.exceptions > MAX_EXCEPTIONS || self.traps.storm().is_some();
+        if has_seen_enough {
+            self.with_console(|console| console.catch_exceptions(false));
+        }
+        !has_seen_enough
+    }
+
+    /// A console that fails, as when the VM ends, is done without.
+    pub(super) fn with_console<T>(&mut self, ask: impl FnOnce(&mut Console) -> Result<T>) -> Option<T> {
+        let answer = ask(self.console.as_mut()?).ok();
+        self.console.take_if(|_| answer.is_none());
+        answer
+    }
+
+    fn take_serial(&mut self) {
+        if let Some((_, received)) = &mut self.serial {
+            received.read();
+            self.output.serial.push(&std::mem::take(&mut received.bytes));
+        }
+    }
+
+    pub(super) fn output(&mut self) -> Result<&PortOutput> {
+        self.take_serial();
+        if self.serial.is_none() {
+            self.output.serial.push(&self.exchange.read_from(exchange::SERIAL, self.output.serial.total)?);
+        }
+        Ok(&self.output)
+    }
+
+    pub(super) fn send_serial(&mut self, bytes: &[u8]) -> Result<()> {
+        if let Some(why) = self.exchange.lacks_sockets {
+            refuse!("VirtualBox's serial port is output only here, because {why}. Mend that, or use --backend qemu.");
+        }
+        let Some((socket, _)) = self.serial.as_mut().filter(|_| !self.activity.is_final()) else { return Ok(()) };
+        socket.write_all(bytes).context("cannot write to the VM's serial port")
+    }
+
+    pub(super) fn use_mouse(&mut self, event: MouseEvent) -> Result<()> {
+        let (dx, dy) = match event {
+            MouseEvent::Move { dx, dy } => (dx, dy),
+            MouseEvent::Button { button, down } => {
+                let bit = match button {
+                    Button::Left => 1,
+                    Button::Right => 2,
+                    Button::Middle => 4,
+                };
+                self.mouse_buttons = if down { self.mouse_buttons | bit } else { self.mouse_buttons & !bit };
+                (0, 0)
+            }
+        };
+        if self.activity.is_final() {
+            return Ok(());
+        }
+        self.while_running(|guest| {
+            let python = guest.vm.manage.as_owner(Path::new(PYTHON))?.args(["-I", "-c", include_str!("mouse.py"), &guest.vm.uuid]);
+            let output = python.args([dx, dy, guest.mouse_buttons.into()].map(|number| number.to_string())).run(3 * PATIENCE);
+            let problem = match output {
+                Ok(output) if output.succeeded() => return guest.attend(POLL),
+                Ok(output) => text::one_line(output.stderr.lines().last().unwrap_or_default(), 200),
+                Err(error) => error.to_string(),
+            };
+            refuse!("the mouse needs VirtualBox's Python module vboxapi, which failed ({problem}). Install it, or use --backend qemu.")
         })
     }
 
@@ -120,15 +243,15 @@ impl Guest {
         })
     }
 
-    fn keyboard_drains(&self) -> Result<bool> {
+    fn keyboard_drains(&mut self) -> Result<bool> {
         let (mut least, mut since) = (u32::MAX, Instant::now());
         loop {
             let overdue = since.elapsed() > KEY_PATIENCE;
             match debugger::keyboard_backlog(&self.debug(&["ps2k"])?) {
                 None | Some(0) => return Ok(true),
                 Some(backlog) if backlog < least => (least, since) = (backlog, Instant::now()),
-                Some(_) if overdue => return Ok(false),
-                Some(_) => std::thread::sleep(POLL),
+                Some(_) if overdue || self.activity.is_final() => return Ok(false),
+                Some(_) => self.attend(POLL)?,
             }
             cancel::check()?;
         }
@@ -139,7 +262,7 @@ impl Guest {
         MachineState {
             activity: self.activity.clone(),
             registers: self.registers.clone(),
-            traps: self.traps.clone(),
+            traps: Traps { are_only_exceptions: true, ..self.traps.clone() },
             pics: device("pic").and_then(|dump| debugger::pics(&dump)),
             ps2_status: device("ps2c").and_then(|dump| debugger::byte_after(&dump, "Status:")),
         }
@@ -153,7 +276,7 @@ impl Guest {
         self.vm.call("debugvm", &[&["info"], item].concat())
     }
 
-    fn while_running(&mut self, act: impl FnOnce(&Self) -> Result<()>) -> Result<()> {
+    fn while_running(&mut self, act: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
         let resumed = self.vm.control("resume");
         let start = Instant::now();
         let acted = resumed.and_then(|()| act(self));
@@ -176,8 +299,13 @@ impl Guest {
         };
         let stopped = Instant::now();
         self.pauses += 1;
+        let log = self.log()?;
         match state {
-            _ if Log::new(&self.log()?).reached("RESETTING") => self.lose(Activity::Crashed(Crash::Reset)),
+            _ if Log::new(&log).reached("RESETTING") => self.lose(Activity::Crashed(Crash::Reset)),
+            State::Paused if self.activity == Activity::Crashed(Crash::NullCall) => {}
+            State::Paused if Log::new(&log).asked_for_reset() => {
+                (self.activity, self.registers) = (Activity::Crashed(Crash::Reset), self.read_registers()?);
+            }
             State::Paused => self.sample()?,
             State::Guru => self.read_guru()?,
             State::Off => self.lose(Activity::PoweredOff),
@@ -193,13 +321,22 @@ impl Guest {
     /// VirtualBox does not say that a processor is halted. One that merely passes a `hlt` differs in the next sample.
     fn sample(&mut self) -> Result<()> {
         let registers = self.read_registers()?;
-        self.activity = match self.code.follows_hlt(registers.eip) {
+        self.activity = match self.follows_hlt(registers.eip) {
             true if registers.interrupts_on() => Activity::Idle,
             true if registers == self.registers => Activity::Halted,
             _ => Activity::Running,
         };
         self.registers = registers;
         Ok(())
+    }
+
+    /// Without the kernel's file, the byte before has to do.
+    fn follows_hlt(&mut self, address: u32) -> bool {
+        const HLT: u8 = 0xF4;
+        if !self.code.is_empty() {
+            return self.code.follows_hlt(address);
+        }
+        self.with_console(|console| console.read(address.wrapping_sub(1), 1)).flatten().is_some_and(|byte| byte == [HLT])
     }
 
     fn read_guru(&mut self) -> Result<()> {
@@ -213,7 +350,12 @@ impl Guest {
         };
         let crash = match guru {
             Some(guru) => {
-                (self.registers, self.traps) = (guru.registers, guru.traps);
+                // The history also shows which interrupt was being delivered, but may lack exceptions.
+                let was_stopped_here = self.traps.recent.back().is_some_and(|trap| trap.registers.eip == guru.registers.eip);
+                if !guru.traps.recent.is_empty() || !was_stopped_here {
+                    self.traps = guru.traps;
+                }
+                self.registers = guru.registers;
                 guru.crash
             }
             None => {

@@ -22,6 +22,11 @@ pub(super) fn find_vm(list: &str, wanted: &str) -> Option<String> {
     })
 }
 
+/// From `getextradata VM KEY`. Empty if the key is not set.
+pub(super) fn extra_value(output: &str) -> String {
+    output.lines().find_map(|line| line.strip_prefix("Value: ")).unwrap_or_default().into()
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum State {
     Off,

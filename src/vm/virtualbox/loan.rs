@@ -7,13 +7,20 @@ use serde::{Deserialize, Serialize};
 
 use super::exchange::{self, Exchange};
 use super::fault::{self, Kind};
-use super::info::{EMPTY_DRIVE, Info, NO_DRIVE, Slot, State};
+use super::info::{self, EMPTY_DRIVE, Info, NO_DRIVE, Slot, State};
 use super::power::Vm;
 
-const NOTE_VERSION: u32 = 1;
+const NOTE_VERSION: u32 = 2;
 const MAX_NOTE_BYTES: usize = 64 << 10;
 /// Added to a VM that has no place for a DVD drive.
 const OUR_CONTROLLER: &str = "maraging-loop";
+/// A reset halts the guest and keeps its screen; the rest opens the debugger's console.
+const EXTRA_KEYS: [&str; 4] = [
+    "VBoxInternal/PDM/HaltOnReset",
+    "VBoxInternal/DBGC/maraging/Address",
+    "VBoxInternal/DBGC/maraging/StubType",
+    "VBoxInternal/DBGC/maraging/Provider",
+];
 
 /// How the VM was found. The file is named by the VM's UUID, so a note that came with a clone fits no VM.
 #[derive(Default, PartialEq, Clone, Serialize, Deserialize)]
@@ -26,12 +33,16 @@ struct Note {
     settings: BTreeMap<String, String>,
     /// Where the ISO goes, and what was there.
     drive: Option<(Slot, String)>,
+    /// Empty for a key that was not set. Version 1 has none.
+    extra_data: BTreeMap<String, String>,
 }
 
 #[derive(Clone)]
 pub(super) struct Loan {
     pub(super) vm: Vm,
     pub(super) exchange: Exchange,
+    /// `None` leaves the VM its own.
+    pub(super) memory_mb: Option<u32>,
 }
 
 impl Loan {
@@ -55,10 +66,21 @@ impl Loan {
             note.drive = Some((place, found));
         }
         let mut changes = Vec::new();
-        for (key, wanted) in self.wanted_settings() {
+        for (key, wanted) in wanted_settings(&self.exchange, self.memory_mb) {
             if let Some(found) = setting(info, key).filter(|found| *found != wanted) {
                 changes.extend(modify_arguments(key, &wanted));
-                note.settings.insert(key.into(), found.into());
+                if !(self.is_ours(key, found) && earlier.settings.contains_key(key)) {
+                    note.settings.insert(key.into(), found.into());
+                }
+            }
+        }
+        // The drive is changed last, so with our ISO in it the extra data is ours too.
+        let is_done = is_open && !earlier.extra_data.is_empty();
+        let extra_changes = if is_done { Vec::new() } else { extra_data(&self.exchange) };
+        for (key, wanted) in &extra_changes {
+            let found = info::extra_value(&self.vm.call("getextradata", &[key])?);
+            if found != *wanted || !earlier.extra_data.contains_key(*key) {
+                note.extra_data.insert((*key).into(), found);
             }
         }
         if note != earlier {
@@ -70,6 +92,7 @@ impl Loan {
             self.vm.call("discardstate", &[])?;
         }
         self.modify(&changes)?;
+        extra_changes.iter().try_for_each(|(key, value)| self.vm.call("setextradata", &[key, value]).map(drop))?;
         if let Some((place, _)) = note.drive.filter(|_| !is_open) {
             if slot.is_none() {
                 self.vm.call("storagectl", &["--name", OUR_CONTROLLER, "--add", "ide"])?;
@@ -87,6 +110,8 @@ impl Loan {
             Some(name) => self.vm.call("snapshot", &["restore", name]).map(drop),
             None => self.undo(&note, &info),
         };
+        // A snapshot does not hold it.
+        let put_back = put_back.and_then(|()| self.undo_extra_data(&note));
         put_back.with_context(|| format!("cannot put the VM {:?} back as it was; the next run will", self.vm.name))?;
         self.exchange.workspace.remove(exchange::FOLDER, &self.note_name())?;
         if let Some(name) = &note.snapshot {
@@ -106,8 +131,8 @@ impl Loan {
 
     /// What the user has set since is left as they set it.
     fn undo(&self, note: &Note, info: &Info) -> Result<()> {
-        let still_ours = self.wanted_settings().into_iter().filter(|(key, wanted)| setting(info, key) == Some(wanted));
-        let changes = still_ours.filter_map(|(key, _)| Some(modify_arguments(key, note.settings.get(key)?)));
+        let still_ours = note.settings.iter().filter(|(key, _)| setting(info, key).is_some_and(|now| self.is_ours(key, now)));
+        let changes = still_ours.map(|(key, found)| modify_arguments(key, found));
         self.modify(&changes.flatten().collect::<Vec<_>>())?;
         if let Some((slot, medium)) = note.drive.as_ref().filter(|_| self.holds_our_iso(note, info)) {
             match self.attach(slot, medium) {
@@ -122,16 +147,18 @@ impl Loan {
         Ok(())
     }
 
-    fn wanted_settings(&self) -> [(&'static str, String); 7] {
-        [
-            ("firmware", "BIOS".into()),
-            ("boot1", "dvd".into()),
-            ("triplefaultreset", "off".into()),
-            ("clipboard", "disabled".into()),
-            ("draganddrop", "disabled".into()),
-            ("uart1", "0x03f8,4".into()),
-            ("uartmode1", format!("file,{}", self.exchange.path(exchange::SERIAL))),
-        ]
+    fn undo_extra_data(&self, note: &Note) -> Result<()> {
+        for (key, found) in note.extra_data.iter().filter(|(key, _)| EXTRA_KEYS.contains(&key.as_str())) {
+            let value = (!found.is_empty()).then_some(found.as_str());
+            self.vm.call("setextradata", &[key.as_str()].into_iter().chain(value).collect::<Vec<_>>())?;
+        }
+        Ok(())
+    }
+
+    /// Whether a run in this workspace may have set this, with whatever options.
+    fn is_ours(&self, key: &str, value: &str) -> bool {
+        let is_wanted = wanted_settings(&self.exchange, None).iter().any(|wanted| (wanted.0, wanted.1.as_str()) == (key, value));
+        is_wanted || key == "memory" || (key == "uartmode1" && value.contains(&self.exchange.path("")))
     }
 
     fn holds_our_iso(&self, note: &Note, info: &Info) -> bool {
@@ -174,13 +201,36 @@ impl Loan {
     }
 }
 
+/// By their keys in `showvminfo`.
+pub(super) fn wanted_settings(exchange: &Exchange, memory_mb: Option<u32>) -> Vec<(&'static str, String)> {
+    let serial = match exchange.lacks_sockets {
+        None => format!("server,{}", exchange.path(exchange::SERIAL_SOCKET)),
+        Some(_) => format!("file,{}", exchange.path(exchange::SERIAL)),
+    };
+    let always = [
+        ("firmware", "BIOS".into()),
+        ("boot1", "dvd".into()),
+        ("triplefaultreset", "off".into()),
+        ("clipboard", "disabled".into()),
+        ("draganddrop", "disabled".into()),
+        ("uart1", "0x03f8,4".into()),
+        ("uartmode1", serial),
+    ];
+    always.into_iter().chain(memory_mb.map(|size| ("memory", size.to_string()))).collect()
+}
+
+pub(super) fn extra_data(exchange: &Exchange) -> Vec<(&'static str, String)> {
+    let values = ["1".into(), exchange.path(exchange::CONSOLE_SOCKET), "native".into(), "ipc".into()];
+    EXTRA_KEYS.into_iter().zip(values).take(if exchange.lacks_sockets.is_some() { 1 } else { 4 }).collect()
+}
+
 /// A serial port that is off shows no mode.
 fn setting<'a>(info: &'a Info, key: &str) -> Option<&'a str> {
     info.get(key).or((key == "uartmode1").then_some("disconnected"))
 }
 
 /// How `modifyvm` is told a value that `showvminfo` shows.
-fn modify_arguments(key: &str, value: &str) -> Vec<String> {
+pub(super) fn modify_arguments(key: &str, value: &str) -> Vec<String> {
     let option = if key == "clipboard" { "--clipboard-mode".into() } else { format!("--{key}") };
     let values = if key.starts_with("uart") {
         value.splitn(2, ',').map(Into::into).collect()

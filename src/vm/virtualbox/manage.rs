@@ -19,7 +19,7 @@ pub(super) const POLL: Duration = Duration::from_millis(50);
 const CALL_LIMIT: Duration = Duration::from_secs(30);
 /// For calls that start a VM or move its memory or disks.
 const SLOW_CALL_LIMIT: Duration = Duration::from_secs(180);
-const SLOW_WORDS: [&str; 3] = ["startvm", "snapshot", "dumpvmcore"];
+const SLOW_WORDS: [&str; 4] = ["startvm", "snapshot", "dumpvmcore", "convertfromraw"];
 /// By these VirtualBox finds the user's settings and their running service.
 const KEPT_VARIABLES: [&str; 6] = ["HOME", "USER", "LOGNAME", "XDG_CONFIG_HOME", "VBOX_USER_HOME", "VBOX_IPC_SOCKETID"];
 

@@ -1,4 +1,4 @@
-//! The guest's memory, which VBoxManage cannot read: its code comes from the ISO, the rest from a core dump.
+//! The guest's memory without the console: its code comes from the ISO, the rest from a core dump.
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;
@@ -46,6 +46,10 @@ impl Code {
         self.sections
             .iter()
             .find_map(|(start, bytes)| bytes.get(address.checked_sub(*start)? as usize..)?.get(..length))
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.sections.is_empty()
     }
 
     /// Decodes up to `address`: the byte of `hlt` also ends `mov -12(%ebp), %eax`, which is everywhere.

@@ -1,5 +1,6 @@
 //! The VirtualBox back end: a `Machine` made of VBoxManage calls.
 
+mod console;
 mod debugger;
 mod display;
 mod exchange;
@@ -11,6 +12,7 @@ mod loan;
 mod manage;
 mod memory;
 mod power;
+mod spare;
 mod text;
 
 use std::fs::{File, TryLockError};
@@ -36,12 +38,13 @@ use loan::Loan;
 use manage::Manage;
 use memory::{Code, Core};
 use power::Vm;
+use spare::Spare;
 
 /// Time to act on the power button: for our kernel, for a guest that the user left running, and for one with a disk.
 const OUR_GRACE: Duration = Duration::from_millis(300);
 const USERS_GRACE: Duration = Duration::from_secs(2);
 const DISK_GRACE: Duration = Duration::from_secs(15);
-/// Reading any memory means writing all of it to a file, which is worth more after a crash.
+/// Without the console, reading any memory means writing all of it to a file, which is worth more after a crash.
 const MAX_DUMPED_MB: u32 = 256;
 const MAX_DUMPED_MB_AFTER_CRASH: u32 = 2048;
 
@@ -65,10 +68,12 @@ pub(super) fn open(workspace: &Workspace, config: &Config) -> Result<Box<dyn Mac
     let manage = Manage::new(config)?;
     let machine = VirtualBox {
         vm: Vm::find(&manage, &config.vm)?,
+        exchange: Exchange::new(workspace, config, &manage)?,
         manage,
+        memory_mb: config.memory,
+        spare: None,
         name: config.vm.clone(),
         allow_unisolated: config.vbox_allow_unisolated,
-        exchange: Exchange::new(workspace, config)?,
         loan: None,
         claim: None,
         session: None,
@@ -83,6 +88,9 @@ struct VirtualBox {
     manage: Manage,
     name: String,
     allow_unisolated: bool,
+    memory_mb: u32,
+    /// Runs in place of `vm` when there are drives.
+    spare: Option<Spare>,
     exchange: Exchange,
     /// `None` until a missing VM has been created.
     vm: Option<Vm>,
@@ -97,7 +105,6 @@ struct VirtualBox {
 struct Session {
     guest: Guest,
     display: Display,
-    output: PortOutput,
     memory_mb: u32,
     /// The dump, and the `Guest::pauses` at which it was made.
     core: Option<(u64, Option<Core>)>,
@@ -113,7 +120,8 @@ impl VirtualBox {
 
     /// Brings the VM to rest and sets it up to boot `iso`.
     fn prepare(&mut self, vm: &Vm, iso: &[u8]) -> Result<Info> {
-        let loan = Loan { vm: vm.clone(), exchange: self.exchange.clone() };
+        let memory_mb = Some(self.memory_mb).filter(|&size| size != Config::default().memory);
+        let loan = Loan { vm: vm.clone(), exchange: self.exchange.clone(), memory_mb };
         if self.loan.is_none() {
             self.claim = None;
             self.claim = claim(vm)?;
@@ -136,6 +144,13 @@ impl VirtualBox {
             })));
         })?;
         Ok(info)
+    }
+
+    fn start(&mut self, vm: &Vm, image: &Image, iso: &[u8], memory_mb: u32, wait: Duration) -> Result<()> {
+        cancel::check()?;
+        let guest = Guest::boot(vm, &self.exchange, Code::in_iso(iso), image.kernel.as_ref(), wait)?;
+        self.session = Some(Session { guest, display: Display::default(), memory_mb, core: None });
+        Ok(())
     }
 
     fn session(&mut self) -> Result<&mut Session> {
@@ -164,23 +179,31 @@ impl Machine for VirtualBox {
 
     fn boot(&mut self, image: &Image, deadline: Instant) -> Result<()> {
         let wait = deadline.saturating_duration_since(Instant::now());
-        let Medium::Iso(path) = &image.medium else { refuse!("VirtualBox boots only an ISO. Use --backend qemu.") };
-        let iso = exchange::read_iso(path)?;
+        let iso = iso_of(image)?;
         self.session = None;
+        if !image.drives.is_empty() {
+            self.stop()?;
+            self.exchange.lay_out(&iso, &self.manage)?;
+            let spare = self.spare.insert(Spare::create(&self.manage, &self.exchange)?).clone();
+            spare.load(image, self.memory_mb)?;
+            return self.start(&spare.vm, image, &iso, self.memory_mb, wait);
+        }
+        self.spare.take().iter().try_for_each(Spare::delete)?;
         let vm = match &self.vm {
             Some(vm) => vm.clone(),
             None => self.vm.insert(Vm::create(&self.manage, &self.name)?).clone(),
         };
-        let info = self.prepare(&vm, &iso)?;
-        cancel::check()?;
-        self.session = Some(Session {
-            guest: Guest::boot(&vm, Code::in_iso(&iso), image.kernel.as_ref(), wait)?,
-            display: Display::default(),
-            output: PortOutput::default(),
-            memory_mb: info.get("memory").and_then(|size| size.parse().ok()).unwrap_or(u32::MAX),
-            core: None,
-        });
-        Ok(())
+        let found = self.prepare(&vm, &iso)?.get("memory").and_then(|size| size.parse().ok());
+        self.start(&vm, image, &iso, found.unwrap_or(u32::MAX).max(self.memory_mb), wait)
+    }
+
+    fn reboot(&mut self, image: &Image, deadline: Instant) -> Result<()> {
+        let Some(spare) = self.spare.clone() else { return self.boot(image, deadline) };
+        let (iso, wait) = (iso_of(image)?, deadline.saturating_duration_since(Instant::now()));
+        self.session = None;
+        spare.vm.power_off()?;
+        self.exchange.lay_out(&iso, &self.manage)?;
+        self.start(&spare.vm, image, &iso, self.memory_mb, wait)
     }
 
     fn run(&mut self, span: Duration, deadline: Instant) -> Result<Activity> {
@@ -199,20 +222,16 @@ impl Machine for VirtualBox {
         self.session()?.guest.type_keys(chords).map(|()| chords.len())
     }
 
-    fn mouse(&mut self, _: MouseEvent) -> Result<()> {
-        refuse!("VBoxManage cannot move or click the mouse, so nothing was sent. The mouse needs --backend qemu.")
+    fn mouse(&mut self, event: MouseEvent) -> Result<()> {
+        self.session()?.guest.use_mouse(event)
     }
 
-    fn send_serial(&mut self, _: &[u8]) -> Result<()> {
-        refuse!("on VirtualBox the serial port is output only, so nothing was sent. Serial input needs --backend qemu.")
+    fn send_serial(&mut self, bytes: &[u8]) -> Result<()> {
+        self.session()?.guest.send_serial(bytes)
     }
 
     fn output(&mut self) -> Result<&PortOutput> {
-        let seen = self.session()?.output.serial.total;
-        let bytes = self.exchange.read_from(exchange::SERIAL, seen)?;
-        let output = &mut self.session()?.output;
-        output.serial.push(&bytes);
-        Ok(output)
+        self.session()?.guest.output()
     }
 
     fn text_screen(&mut self) -> Result<Option<TextScreen>> {
@@ -237,6 +256,9 @@ impl Machine for VirtualBox {
         if let Some(code) = guest.code.read(address, length) {
             return Ok(Some(code.to_vec()));
         }
+        if guest.is_intact && let Some(bytes) = guest.with_console(|console| console.read(address, length)) {
+            return Ok(bytes);
+        }
         let most_mb = if guest.can_run() { MAX_DUMPED_MB } else { MAX_DUMPED_MB_AFTER_CRASH };
         if !guest.is_intact || *memory_mb > most_mb || !exchange.can_claim(&guest.vm.manage) {
             return Ok(None);
@@ -253,6 +275,7 @@ impl Machine for VirtualBox {
 
     fn stop(&mut self) -> Result<()> {
         let session = self.session.take();
+        self.spare.take().iter().try_for_each(Spare::delete)?;
         let Some(loan) = self.loan.take() else { return Ok(()) };
         let could_answer = session.is_some_and(|session| !session.guest.activity.is_final());
         let asked = if could_answer { loan.vm.ask_to_stop(State::Paused, OUR_GRACE) } else { Ok(()) };
@@ -266,6 +289,15 @@ impl Machine for VirtualBox {
 impl Drop for VirtualBox {
     fn drop(&mut self) {
         let _ = self.stop();
+    }
+}
+
+/// Empty if a drive boots.
+fn iso_of(image: &Image) -> Result<Vec<u8>> {
+    match &image.medium {
+        Medium::Iso(path) => exchange::read_iso(path),
+        Medium::Floppy | Medium::Disk => Ok(Vec::new()),
+        Medium::Direct(_) => refuse!("VirtualBox needs a boot loader. Use --backend qemu."),
     }
 }
 

@@ -91,6 +91,16 @@ pub(super) fn read(characters: &Characters, picture: Option<&RgbImage>, cursor: 
     TextScreen { columns, cells }
 }
 
+/// As `read`, for a guest that cannot run again. VirtualBox then shows an older frame, which says nothing of colours.
+pub(super) fn read_last(characters: &Characters, picture: Option<&RgbImage>, cursor: Option<&Cursor>) -> TextScreen {
+    let screen = read(characters, picture, cursor);
+    let is_shown = |(&code, cell): (&u8, &Cell)| match code {
+        DOT => cell.code != UNKNOWN_SHAPE,
+        code => cell.visible_glyph() == char::from(code),
+    };
+    if characters.codes.iter().zip(&screen.cells).all(is_shown) { screen } else { without_picture(characters) }
+}
+
 /// Without pixels, a dot counts only at the end of a word.
 fn without_picture(&Characters { columns, ref codes }: &Characters) -> TextScreen {
     let before = [b' '].iter().chain(codes);

@@ -58,9 +58,8 @@ void kernel_main(void) {
 #[test]
 fn a_kernel_that_ends_in_its_exception_handler_has_died_unless_that_was_expected() {
     let panicking = project(
-        r#"#include "vga.h"
-__attribute__((interrupt)) static void on_fault(void *frame) { vga_print("panic"); for (;;) __asm__("cli; hlt"); }
-void kernel_main(void) { HANDLER __asm__("ud2"); }"#,
+        r#"HANDLER on_fault(void *frame) { vga_print("panic"); for (;;) __asm__("cli; hlt"); }
+void kernel_main(void) { gate(6, on_fault); start(0); __asm__("ud2"); }"#,
     );
     panicking.run(&["try"]).exits(1);
     passes(&panicking, &["expect_text = 'panic'"], &[]);

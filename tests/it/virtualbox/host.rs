@@ -95,7 +95,8 @@ impl Host {
 
     /// Everything that `showvminfo` says, including the state and any lock.
     pub fn vm(&self) -> String {
-        self.manage("showvminfo agentos --machinereadable")
+        let extra = ["PDM/HaltOnReset", "DBGC/maraging/Provider"].map(|key| self.manage(&format!("getextradata agentos VBoxInternal/{key}")));
+        self.manage("showvminfo agentos --machinereadable") + &extra.concat()
     }
 
     pub fn command(&self, args: &[&str]) -> Command {

@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable
 from pathlib import Path
 
-from qemu import Qemu
+from qemu import Qemu, black_png
 from registry import Failure, Record, set_state, state_of
 from settings import media
 
@@ -26,6 +26,7 @@ class Headless:
         self.vm = vm
         self.keys: list[int] = []
         self.resumes = 0
+        self.has_halted = False
         # The count of resumes at which a graphics mode was first seen.
         self.graphics_since: int | None = None
         settings = vm["settings"]
@@ -58,6 +59,9 @@ class Headless:
             is_triple_fault = "Triple fault" in Path("resets.log").read_text(encoding="utf-8")
             if is_triple_fault and self.vm["settings"]["triplefaultreset"] == "off":
                 self.meditate()
+            elif not is_triple_fault and self.vm.get("extra", {}).get("VBoxInternal/PDM/HaltOnReset") == "1":
+                self.log("Reset initiated by keyboard controller")
+                self.has_halted = True
             else:
                 self.change("RUNNING", "RESETTING", state_of(self.vm))
                 self.qemu.call("system_reset")
@@ -103,6 +107,10 @@ class Headless:
                 self.graphics_since = self.resumes
             if self.graphics_since == self.resumes:
                 raise Refused("Screenshot is not possible at this time", "NS_ERROR_UNEXPECTED")
+        if state_of(self.vm) == "gurumeditation" and self.qemu.cells():
+            # The real display stays at a frame from before the kernel wrote.
+            Path(path).write_bytes(black_png(720, 400))
+            return
         Path(path).write_bytes(self.qemu.png(blink_is_dark=self.resumes % 3 != 0))
 
     def act(self, action: str, *args: str) -> str:
@@ -119,7 +127,8 @@ class Headless:
             case "resume":
                 self.require("paused")
                 self.resumes += 1
-                self.qemu.call("cont")
+                if not self.has_halted:
+                    self.qemu.call("cont")
                 self.change("SUSPENDED", "RUNNING", "running")
             case "acpipowerbutton":
                 self.require("running")

@@ -23,7 +23,7 @@ class Qemu:
             f"-chardev socket,id=q,fd={theirs.fileno()} -mon q,mode=control"
         )
         devices = ["-cdrom", iso.replace(",", ",,")] if iso else []
-        devices += ["-serial", f"file:{serial}"] if serial else []
+        devices += ["-serial", serial] if serial else []
         self.process = subprocess.Popen(fixed.split() + devices, pass_fds=[theirs.fileno()])
         theirs.close()
         self.unread = b""

@@ -98,6 +98,18 @@ def modifyvm(registry: Registry, args: list[str]) -> str:
     return ""
 
 
+def getextradata(registry: Registry, args: list[str]) -> str:
+    machine, key = args
+    value = registry.find(machine).get("extra", {}).get(key)
+    return f"Value: {value}\n" if value else "No value set!\n"
+
+
+def setextradata(registry: Registry, args: list[str]) -> str:
+    machine, key, *value = args
+    registry.find(machine).setdefault("extra", {})[key] = "".join(value)
+    return ""
+
+
 def storagectl(registry: Registry, args: list[str]) -> str:
     options = named(args[1:], "--name --add", "--remove")
     storage = registry.mutable(args[0])["storage"]

@@ -35,6 +35,9 @@ def list_vms(registry: Registry, args: list[str]) -> str:
 
 def showvminfo(registry: Registry, args: list[str]) -> str:
     vm = registry.find(args[0])
+    if vm.pop("just_ended", False):
+        words = "Failed to get a console object from the direct session (VBOX_E_INVALID_OBJECT_STATE)"
+        raise Failure(words, "VBOX_E_VM_ERROR")
     if args[1:] == ["--machinereadable"]:
         return settings.describe(registry, vm)
     if args[1:] != ["--log", "0"]:
@@ -63,9 +66,10 @@ def startvm(registry: Registry, args: list[str]) -> str:
     if state_of(vm) == "saved":
         raise Failure("The stand-in cannot restore a guest, and the kernel would not boot", "NS_ERROR_FAILURE")
     mode, _, path = vm["settings"]["uartmode1"].partition(",")
-    serial = path if vm["settings"]["uart1"] == "0x03f8,4" and mode == "file" else ""
+    ports = {"file": f"file:{path}", "server": f"unix:{path},server=on,wait=off"}
+    serial = ports.get(mode, "") if vm["settings"]["uart1"] == "0x03f8,4" else ""
     if serial:
-        registry.check_writable(serial)
+        registry.check_writable(path)
     vm["report_read"] = False
     import headless
 
@@ -79,6 +83,7 @@ def controlvm(registry: Registry, args: list[str]) -> str:
         return ask(vm, action)
     if action in ("poweroff", "savestate") and not rest:
         ask(vm, "end", "poweroff")
+        vm["just_ended"] = "STAND_IN_USER" in os.environ
         if action == "savestate":
             settings.save_state(vm)
         vm["lock"] = registry.knobs.get("lock_calls", LINGERING_LOCK_CALLS)
@@ -118,6 +123,8 @@ COMMANDS = {
         for command in (
             "createvm",
             "modifyvm",
+            "getextradata",
+            "setextradata",
             "storagectl",
             "storageattach",
             "closemedium",
@@ -146,6 +153,7 @@ def sudo(root: str, args: list[str]) -> None:
     """Only `owner` may be impersonated, and has a home of their own."""
     if args[:5] != ["-n", "-H", "-u", "owner", "--"]:
         sys.exit("sudo: a password is required")
+    print("sudo: unable to resolve host stand-in: Name or service not known", file=sys.stderr, flush=True)
     environment = {"PATH": os.environ["PATH"], "HOME": f"{root}/owner", "STAND_IN_USER": "owner"}
     os.execve(args[5], args[5:], environment)
 
