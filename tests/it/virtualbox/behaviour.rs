@@ -13,17 +13,18 @@ on_both_back_ends!(
     keys_arrive_whole_and_in_order,
     a_busy_kernel_that_reads_no_keys_is_running,
     a_reboot_is_a_crash,
+    serial_input_arrives,
     graphics_are_checked_by_pixel,
     mode_13h_has_its_own_size,
     all_seventeen_classic_tools_end_well,
 );
 
-fn kernel(body: &str) -> String {
+pub fn kernel(body: &str) -> String {
     let includes = ["vga", "serial", "io", "irq", "gfx"].map(|name| format!("#include \"{name}.h\"\n")).concat();
     format!("{includes}{body}\n")
 }
 
-fn the_screen_is_read_exactly(host: Host) {
+pub fn the_screen_is_read_exactly(host: Host) {
     let source = kernel(
         r#"void kernel_main(void) {
             volatile unsigned short *cells = (unsigned short *)0xB8000;
@@ -44,7 +45,7 @@ fn the_screen_is_read_exactly(host: Host) {
     assert_eq!((picture.dimensions(), picture[(0, 32)].0), ((720, 400), [0, 0, 0xA8]));
 }
 
-fn a_triple_fault_has_its_source_line_and_its_callers(host: Host) {
+pub fn a_triple_fault_has_its_source_line_and_its_callers(host: Host) {
     let seen = host.observe(CRASHING, &[]);
     assert_eq!((&seen["outcome"], &seen["screen"]["text"]), (&json!("crashed"), &json!("hello")), "{seen:#}");
     let place = |frame: &Value| json!([frame["function"], frame["file"], frame["line"]]);
@@ -53,7 +54,7 @@ fn a_triple_fault_has_its_source_line_and_its_callers(host: Host) {
     assert!(seen["diagnosis"].as_str().unwrap().contains("triple fault"), "{seen:#}");
 }
 
-fn keys_arrive_whole_and_in_order(host: Host) {
+pub fn keys_arrive_whole_and_in_order(host: Host) {
     let source = kernel(
         "static void on_key(void) { char typed = key_to_ascii(inb(0x60)); if (typed) vga_putc(typed); }
          void kernel_main(void) { vga_print(\"> \"); irq_install(1, on_key); for (;;) __asm__(\"hlt\"); }",
@@ -71,13 +72,20 @@ fn a_busy_kernel_that_reads_no_keys_is_running(host: Host) {
     assert!(host.calls().matches("keyboardputscancode").count() <= 1);
 }
 
-fn a_reboot_is_a_crash(host: Host) {
-    let seen = host.observe(&kernel("void kernel_main(void) { outb(0x64, 0xFE); }"), &[]);
-    assert_eq!(seen["outcome"], "crashed");
+pub fn a_reboot_is_a_crash(host: Host) {
+    let seen = host.observe(&kernel("void kernel_main(void) { vga_print(\"last words\"); outb(0x64, 0xFE); }"), &[]);
+    assert_eq!(json!([seen["outcome"], seen["screen"]["text"]]), json!(["crashed", "last words"]));
     assert!(seen["diagnosis"].as_str().unwrap().contains("reset the machine"), "{seen:#}");
 }
 
-fn graphics_are_checked_by_pixel(host: Host) {
+pub fn serial_input_arrives(host: Host) {
+    host.project.write("echo.toml", "[[step]]\nserial = 'abc'\n[[step]]\nexpect_serial = '>ABC'\n");
+    let echo = "for (;;) { while (!(inb(0x3FD) & 1)); outb(0x3F8, inb(0x3F8) - 32); }";
+    let seen = host.observe(&kernel(&format!("void kernel_main(void) {{ serial_print(\">\"); {echo} }}")), &["--check", "echo.toml"]);
+    assert_eq!(seen["serial"], ">ABC", "{seen:#}");
+}
+
+pub fn graphics_are_checked_by_pixel(host: Host) {
     host.project.write("red.toml", "[[step]]\nexpect_pixel = { x = 15, y = 15, color = \"#ff0000\" }\n");
     let source = kernel("void kernel_main(void) { gfx_mode(320, 200); gfx_rect(10, 10, 20, 20, 0xFF0000); }");
     let seen = host.observe(&source, &["--check", "red.toml"]);

@@ -46,6 +46,16 @@ impl Host {
         host
     }
 
+    /// The real program, with the settings of whoever runs the test. It gets a VM named `maraging-loop-test`.
+    pub fn real() -> Self {
+        let host = Self::qemu();
+        std::fs::remove_dir_all(host.path("bin")).unwrap();
+        host.configure("backend = 'virtualbox'\nvm = 'maraging-loop-test'");
+        let settings = PathBuf::from(std::env::var_os("HOME").unwrap()).join(".config/VirtualBox");
+        std::os::unix::fs::symlink(settings, host.path(".config/VirtualBox")).unwrap();
+        host
+    }
+
     /// Writes the user's config, with time enough for a loaded computer.
     pub fn configure(&self, toml: &str) {
         self.project.user_config(&format!("timeout_seconds = 120\n{toml}"));

@@ -16,4 +16,5 @@ mod behaviour;
 mod drop_in;
 mod host;
 mod life_cycle;
+mod real;
 mod set_up;

@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable
 from pathlib import Path
 
-from qemu import Qemu, black_png
+from qemu import Qemu, encoded
 from registry import Failure, Record, set_state, state_of
 from settings import media
 
@@ -109,7 +109,7 @@ class Headless:
                 raise Refused("Screenshot is not possible at this time", "NS_ERROR_UNEXPECTED")
         if state_of(self.vm) == "gurumeditation" and self.qemu.cells():
             # The real display stays at a frame from before the kernel wrote.
-            Path(path).write_bytes(black_png(720, 400))
+            Path(path).write_bytes(encoded(720, [bytearray(3 * 720)] * 400))
             return
         Path(path).write_bytes(self.qemu.png(blink_is_dark=self.resumes % 3 != 0))
 

@@ -12,6 +12,17 @@ from typing import Any
 COLUMNS, ROWS = 80, 25
 
 
+def encoded(width: int, lines: list[bytearray]) -> bytes:
+    """A PNG file of these rows of RGB pixels."""
+
+    def chunk(body: bytes) -> bytes:
+        return struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib.crc32(body))
+
+    header = b"IHDR" + struct.pack(">IIBBBBB", width, len(lines), 8, 2, 0, 0, 0)
+    data = b"IDAT" + zlib.compress(b"".join(b"\0" + line for line in lines), 1)
+    return b"\x89PNG\r\n\x1a\n" + chunk(header) + chunk(data) + chunk(b"IEND")
+
+
 class Qemu:
     def __init__(self, megabytes: int, iso: str, serial: str) -> None:
         self.megabytes = megabytes
@@ -140,13 +151,7 @@ class Qemu:
                 left, top = 27 * (index % COLUMNS), 16 * (index // COLUMNS)
                 for line in lines[top : top + 16]:
                     line[left : left + 27] = lines[top][left + 24 : left + 27] * 9
-
-        def chunk(body: bytes) -> bytes:
-            return struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib.crc32(body))
-
-        header = b"IHDR" + struct.pack(">IIBBBBB", width, height, 8, 2, 0, 0, 0)
-        data = b"IDAT" + zlib.compress(b"".join(b"\0" + line for line in lines), 1)
-        return b"\x89PNG\r\n\x1a\n" + chunk(header) + chunk(data) + chunk(b"IEND")
+        return encoded(width, lines)
 
     def core(self) -> bytes:
         """An ELF64 core with one segment, for all RAM."""

@@ -1,0 +1,78 @@
+//! What only the real VirtualBox can show. `scripts/test --virtualbox` runs these, one at a time.
+
+use serde_json::{Value, json};
+
+use super::behaviour::{self, kernel};
+use super::host::Host;
+
+macro_rules! on_the_real_program {
+    ($($name:ident: $test:expr;)*) => {
+        $(
+            #[test]
+            #[ignore = "needs VirtualBox: scripts/test --virtualbox"]
+            fn $name() {
+                $test(Host::real());
+            }
+        )*
+    };
+}
+
+on_the_real_program! {
+    the_screen_is_read_exactly: behaviour::the_screen_is_read_exactly;
+    a_triple_fault_keeps_its_screen: behaviour::a_triple_fault_has_its_source_line_and_its_callers;
+    keys_arrive_whole_and_in_order: behaviour::keys_arrive_whole_and_in_order;
+    a_reboot_keeps_its_screen: behaviour::a_reboot_is_a_crash;
+    graphics_are_checked_by_pixel: behaviour::graphics_are_checked_by_pixel;
+    serial_input_arrives: behaviour::serial_input_arrives;
+    a_null_call_is_stopped_at_its_caller: null_call;
+    a_handled_page_fault_has_its_address: handled_page_fault;
+    the_mouse_moves_and_clicks: mouse;
+    a_floppy_boots_and_a_disk_keeps_its_writes_only_over_a_reboot: drives;
+}
+
+fn null_call(host: Host) {
+    let seen = host.observe(&kernel("void (*driver)(void);\nvoid kernel_main(void) { vga_print(\"up\"); driver(); }"), &[]);
+    assert!(seen["diagnosis"].as_str().unwrap().contains("null function pointer in kernel_main"), "{seen:#}");
+    assert_eq!(seen["screen"]["text"], "up");
+}
+
+fn handled_page_fault(host: Host) {
+    host.project.write("os/hardware.h", include_str!("../machine/hardware.h"));
+    let source = "#include \"hardware.h\"
+        HANDLER panic(void *frame, unsigned error) { vga_print(\"panic\"); for (;;) __asm__(\"hlt\"); }
+        void kernel_main(void) { gate(14, panic); start(0); paging(0, 511); *(int *)0x384000 = 1; }";
+    let seen = host.observe(source, &[]);
+    assert_eq!(json!([seen["exception"], seen["location"]["line"]]), json!(["#PF", 3]), "{seen:#}");
+    assert!(seen["diagnosis"].as_str().unwrap().contains("wrote 0x384000"), "{seen:#}");
+}
+
+fn mouse(host: Host) {
+    let source = kernel(
+        r#"static void send(int port, int byte) { while (inb(0x64) & 2); outb(port, byte); }
+        static int next(void) { while (!(inb(0x64) & 1)); return inb(0x60); }
+        void kernel_main(void) {
+            send(0x64, 0xA8), send(0x64, 0xD4), send(0x60, 0xF4), next();
+            for (vga_print("ready");;) { int buttons = next() & 7, dx = next(); next(); vga_printf(" %d:%d", buttons, dx); }
+        }"#,
+    );
+    passes(&host, &source, &["expect_text = 'ready'", "mouse = { dx = 30 }", "mouse = { click = 'right' }", "expect_text = '0:30 2:0 0:0'"], &[]);
+}
+
+fn drives(host: Host) {
+    // Prints the first byte of the first disk, and stores the next letter there.
+    host.project.write("boot.asm", "org 0x7C00\npush 0xB800\npop fs\nxor bx, bx\nmov ds, bx\nmov es, bx\nmov bh, 0x80\nmov cx, 1\nmov dx, 0x80\n\
+        mov ax, 0x0201\nint 0x13\nmov al, [bx]\nmov ah, 7\nmov [fs:0], ax\nmov word [fs:2], 0x0721\ninc byte [bx]\nmov ax, 0x0301\nint 0x13\n\
+        cli\nhlt\ntimes 510-($-$$) db 0\ndw 0xAA55\n");
+    host.project.write("data.img", "A");
+    let args = ["--build", "nasm boot.asm -o boot.img", "--floppy", "boot.img", "--disk", "data.img"];
+    passes(&host, "", &["expect_text = 'A!'", "reboot = true", "expect_text = 'B!'"], &args);
+    assert_eq!(host.project.read("data.img"), "A");
+}
+
+#[track_caller]
+fn passes(host: &Host, source: &str, steps: &[&str], args: &[&str]) {
+    host.project.write("check.toml", steps.iter().map(|step| format!("[[step]]\n{step}\n")).collect::<String>());
+    let seen: Value = host.observe(source, &[&["--check", "check.toml"], args].concat());
+    let checks = seen["checks"].as_array().unwrap();
+    assert!(!checks.is_empty() && checks.iter().all(|check| check["passed"] == true), "{seen:#}");
+}
