@@ -37,7 +37,9 @@ pub(crate) struct Gates {
 impl Gates {
     pub(crate) fn new(config: &Config) -> Result<Self> {
         let approver: Box<dyn Approver> = match &config.slack_channel {
-            Some(channel) if !config.approve.is_empty() || config.build.is_some() => Box::new(slack::Slack::new(config, channel)?),
+            Some(channel) if !config.approve.is_empty() || config.build.is_some() => {
+                Box::new(slack::Slack::new(config, channel)?)
+            }
             _ => Box::new(terminal::Terminal),
         };
         Ok(Self { config: config.clone(), approver })

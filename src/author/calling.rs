@@ -64,7 +64,8 @@ impl Author for Calling {
             });
         }
         let config = &desk.bench.config;
-        let may_give_way = config.tools == ToolSet::Auto && !config.freeze_sources && config.build.is_none() && !situation.has_called;
+        let may_give_way =
+            config.tools == ToolSet::Auto && !config.freeze_sources && config.build.is_none() && !situation.has_called;
         let only_talks = !reply.cut_off && !reply.text.trim().is_empty() && situation.failures + 1 >= PATIENCE;
         let cannot_call = may_give_way && (code_block::has_c(&reply.text) || only_talks);
         (!cannot_call).then(|| Turn::void(&reply, CUT_OFF, NO_CALL))

@@ -110,7 +110,9 @@ fn tied_to_goal(written: Vec<Step>, goal: &str, examples: &[String]) -> Result<V
         let follows_input = steps.iter().any(Step::moves_the_guest_on);
         if let Some(text) = expected_text(&mut step) {
             let spelt = spelling::as_in_goal(text, goal, follows_input);
-            let is_copy = examples.iter().any(|example| text.eq_ignore_ascii_case(example)) && !goal.contains(&spelt);
+            let is_copy = examples.iter().any(|example| text.eq_ignore_ascii_case(example))
+                && !goal.contains(&spelt)
+                && !quoted.iter().any(|form| form.is_in(&spelt));
             if is_copy || spelling::repeats(&spelt, goal) {
                 refuse!("{text:?} is not what the kernel must show");
             }

@@ -121,7 +121,8 @@ fn place(prefix: &str, name: &dyn Fn(&str) -> String) -> (Option<String>, Option
     let mut parts = prefix.rsplit(": ").next().unwrap_or_default().split(':');
     let (path, line) = (parts.next().unwrap_or_default(), parts.next().and_then(|line| line.parse().ok()));
     let own_name = symbols::short_name(path);
-    let is_file = (own_name.contains('.') && !own_name.starts_with("ld.")) || (line.is_some() && !path.starts_with(['<', '{']));
+    let is_file =
+        (own_name.contains('.') && !own_name.starts_with("ld.")) || (line.is_some() && !path.starts_with(['<', '{']));
     (is_file.then(|| name(path)), line.filter(|_| is_file))
 }
 

@@ -6,8 +6,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::diagnostics::{self, Diagnostic};
 use super::Built;
+use super::diagnostics::{self, Diagnostic};
 use crate::process::Output;
 use crate::text;
 use crate::workspace::{Sources, Workspace};
@@ -22,7 +22,10 @@ static SHAPES: LazyLock<[(Regex, &str); 4]> = LazyLock::new(|| {
         // rustc
         (r"(?m)^(error|warning)(?:\[\w+\])?: (.*)\n\s*--> (\S+)", "$3: $1: $2"),
         // lld
-        (r"(?m)^\S*lld: error: undefined symbol: (.*)\n>>> referenced by ([^\s:]+(?::\d+)?).*", "$2: error: undefined reference to '$1'"),
+        (
+            r"(?m)^\S*lld: error: undefined symbol: (.*)\n>>> referenced by ([^\s:]+(?::\d+)?).*",
+            "$2: error: undefined reference to '$1'",
+        ),
         // make
         (r"(?m)^(\S+:\d+): \*\*\* (.*)", "$1: error: $2"),
         // ld, about its script
@@ -97,7 +100,8 @@ fn last_words(log: &str, output: &Output) -> String {
     let mut lines: Vec<&str> = log.lines().filter(is_news).collect();
     // The makes above the one that failed only repeat it.
     lines.truncate(lines.iter().position(|line| line.contains(": *** ")).map_or(lines.len(), |at| at + 1));
-    let last: Vec<_> = lines[lines.len().saturating_sub(LAST_LINES)..].iter().map(|line| text::one_line(line, 160)).collect();
+    let last: Vec<_> =
+        lines[lines.len().saturating_sub(LAST_LINES)..].iter().map(|line| text::one_line(line, 160)).collect();
     let said = last.join(" | ");
     let is_denied = ["Permission denied", "Read-only file system", "Operation not permitted", "resolve host"];
     match output.status {
@@ -135,7 +139,10 @@ mod tests {
             ("make[1]: Entering directory 'ROOT/libc'\nmain.c:1:1: error: no", "libc/main.c:1: error: no"),
             ("\x1b[1mlibc/main.c:1:2: \x1b[0;1;31merror: \x1b[0mno", "libc/main.c:1: error: no"),
             ("ld: ROOT/libc/main.c:1: undefined reference to `f'", "libc/main.c:1: error: undefined reference to 'f'"),
-            ("ld.lld: error: undefined symbol: f\n>>> referenced by tty.c:1 (x)", "kernel/arch/tty.c:1: error: undefined reference to 'f'"),
+            (
+                "ld.lld: error: undefined symbol: f\n>>> referenced by tty.c:1 (x)",
+                "kernel/arch/tty.c:1: error: undefined reference to 'f'",
+            ),
             ("error[E0425]: no `y`\n --> src/lib.rs:3:5", "src/lib.rs:3: error: no 'y'"),
             ("Makefile:7: *** missing separator.  Stop.", "Makefile:7: error: missing separator. Stop."),
             ("ld:link.ld:4: syntax error", "link.ld:4: error: syntax error"),

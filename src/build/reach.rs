@@ -17,15 +17,20 @@ const TOOLCHAIN_FOLDERS: [&str; 8] =
 
 pub(super) fn readable() -> Vec<PathBuf> {
     let home = std::env::home_dir().and_then(|home| home.canonicalize().ok());
-    let holds_home = |folder: &Path| folder.parent().is_none() || home.as_ref().is_some_and(|home| home.starts_with(folder));
-    let on_path = std::env::split_paths(&process::search_path()).filter(|folder| folder.is_absolute()).collect::<Vec<_>>();
+    let holds_home =
+        |folder: &Path| folder.parent().is_none() || home.as_ref().is_some_and(|home| home.starts_with(folder));
+    let on_path =
+        std::env::split_paths(&process::search_path()).filter(|folder| folder.is_absolute()).collect::<Vec<_>>();
     let on_path = on_path.iter().filter_map(|folder| folder.canonicalize().ok());
     let mut found: BTreeSet<PathBuf> = SYSTEM.map(PathBuf::from).into();
     let mut prefixes = BTreeSet::new();
-    for folder in on_path.filter(|folder| !holds_home(folder) && (!folder.starts_with("/usr") || folder.starts_with("/usr/local"))) {
+    for folder in on_path
+        .filter(|folder| !holds_home(folder) && (!folder.starts_with("/usr") || folder.starts_with("/usr/local")))
+    {
         // A toolchain is often reached through links in `~/bin`.
         let links = folder.read_dir().into_iter().flatten().flatten().filter(|entry| entry.path().is_symlink());
-        let programs: Vec<_> = links.filter_map(|link| link.path().canonicalize().ok()).filter(|path| path.is_file()).collect();
+        let programs: Vec<_> =
+            links.filter_map(|link| link.path().canonicalize().ok()).filter(|path| path.is_file()).collect();
         let folders = programs.iter().filter_map(|program| program.parent()).chain([folder.as_path()]);
         prefixes.extend(folders.filter(|folder| folder.ends_with("bin")).filter_map(Path::parent).map(Path::to_owned));
         found.extend(programs.into_iter().chain([folder]));

@@ -43,7 +43,7 @@ impl<'a> Runner<'a> {
                 memory_mb: MEMORY_MB,
                 file_mb: MAX_OUTPUT_MB as u64,
                 cpu_seconds: Some(self.config.build_seconds),
-script: None,
+                script: None,
             });
             Command::new(program)
                 .args(args)

@@ -79,9 +79,12 @@ impl UsersBuild {
             Err(errors) => return self.rule_out_the_tools(&output, &errors, touched).map(|()| Err(errors)),
         };
         let last = self.last.replace(touched.clone());
-        let changed = touched.texts().find(|&(name, now)| is_code(name) && last.as_ref().is_some_and(|last| last.text(name) != Some(now)));
+        let changed = touched
+            .texts()
+            .find(|&(name, now)| is_code(name) && last.as_ref().is_some_and(|last| last.text(name) != Some(now)));
         if let Some((name, _)) = changed.filter(|_| self.image_times() == before) {
-            let message = "the build made no new image, so this change is not in the kernel. Does the build use this file?";
+            let message =
+                "the build made no new image, so this change is not in the kernel. Does the build use this file?";
             found.insert(0, Diagnostic::warning(name, message.into()));
         }
         Ok(Ok(found))
@@ -127,7 +130,10 @@ impl UsersBuild {
             cpu_seconds: Some(self.config.build_seconds),
             script: Some(Script { shield }),
         };
-        if std::env::home_dir().and_then(|home| home.canonicalize().ok()).is_some_and(|home| home.starts_with(self.project.root())) {
+        if std::env::home_dir()
+            .and_then(|home| home.canonicalize().ok())
+            .is_some_and(|home| home.starts_with(self.project.root()))
+        {
             bail!("the project would be your whole home folder, and open to its build. Work in a folder of its own.");
         }
         let shielded = with(Some(shield));

@@ -20,7 +20,8 @@ pub(super) fn run(invocation: &Invocation) -> Result<Exit> {
     let mut settings = proposed.clone();
     settings.insert("require".into(), "claims".into());
     let set = |line: &str| {
-        let key = line.strip_prefix('#').and_then(|line| line.split_once(" = ")).map(|(key, _)| key).unwrap_or_default();
+        let key =
+            line.strip_prefix('#').and_then(|line| line.split_once(" = ")).map(|(key, _)| key).unwrap_or_default();
         settings.get(key).map_or_else(|| format!("{line}\n"), |value| format!("{key} = {value}\n"))
     };
     workspace.put(".", WORKSPACE_FILE, TEMPLATE.lines().map(set).collect::<String>().as_bytes())?;
@@ -33,7 +34,8 @@ pub(super) fn run(invocation: &Invocation) -> Result<Exit> {
     } else if proposed.is_empty() {
         format!("Wrote {}", path.display())
     } else {
-        let image = if proposed.len() == 1 { "Add what it makes, as `iso`, `floppy`, `disk` or `kernel`. " } else { "" };
+        let image =
+            if proposed.len() == 1 { "Add what it makes, as `iso`, `floppy`, `disk` or `kernel`. " } else { "" };
         format!(
             "Wrote {}, with what this project seems to need:\n\n{proposed}\n{image}Mend what is wrong, then run \
              `maraging-loop trust` and `maraging-loop try`.",

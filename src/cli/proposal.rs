@@ -23,28 +23,46 @@ fn settings(makefile: Option<&str>, scripts: &[(String, String)]) -> Table {
     let lines = || makefile.into_iter().chain(scripts.iter().map(|(_, text)| text.as_str())).flat_map(str::lines);
     let launches = lines().filter(|line| line.to_lowercase().contains("qemu") && !line.trim_start().starts_with('#'));
     let made_iso = || {
-        let words: Vec<_> = lines().find(|line| line.contains("mkrescue") || line.contains("xorriso"))?.split_whitespace().collect();
+        let words: Vec<_> =
+            lines().find(|line| line.contains("mkrescue") || line.contains("xorriso"))?.split_whitespace().collect();
         let iso = words.iter().map(|word| word.trim_start_matches("--output=")).find(|word| word.ends_with(".iso"))?;
         Some(Table::from_iter([("iso".into(), iso.into())]))
     };
-    let mut found = launches.map(media).find(|media| media.keys().any(|key| key != "memory")).or_else(made_iso).unwrap_or_default();
+    let mut found =
+        launches.map(media).find(|media| media.keys().any(|key| key != "memory")).or_else(made_iso).unwrap_or_default();
 
-    let rules: Vec<(&str, &str)> =
-        makefile.unwrap_or_default().lines().filter(|line| !line.starts_with(['\t', '#', '.'])).filter_map(|line| line.split_once(':')).map(|(target, needs)| (target.trim(), needs)).collect();
+    let rules: Vec<(&str, &str)> = makefile
+        .unwrap_or_default()
+        .lines()
+        .filter(|line| !line.starts_with(['\t', '#', '.']))
+        .filter_map(|line| line.split_once(':'))
+        .map(|(target, needs)| (target.trim(), needs))
+        .collect();
     let has_rule = |target: &str| rules.iter().any(|(known, needs)| *known == target && !needs.starts_with('='));
     if !found.is_empty() && !found.contains_key("kernel") && !found.contains_key("iso") {
-        found.extend(["kernel.elf", "kernel"].into_iter().find(|name| has_rule(name)).map(|name| ("kernel".into(), name.into())));
+        found.extend(
+            ["kernel.elf", "kernel"].into_iter().find(|name| has_rule(name)).map(|name| ("kernel".into(), name.into())),
+        );
     }
     let values = found.values().flat_map(|value| value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice));
     let images: Vec<&str> = values.filter_map(Value::as_str).collect();
-    let makes_image = |line: &str| images.iter().any(|image| line.contains(image)) && !line.contains("qemu") && !line.trim_start().starts_with("rm ");
+    let makes_image = |line: &str| {
+        images.iter().any(|image| line.contains(image))
+            && !line.contains("qemu")
+            && !line.trim_start().starts_with("rm ")
+    };
     let script = scripts.iter().find(|(_, text)| text.lines().any(makes_image)).map(|(name, _)| format!("sh ./{name}"));
     let mut targets: Vec<&str> = images.iter().copied().filter(|image| has_rule(image)).collect();
     if targets.is_empty() {
         // The rule that makes the image has another name.
-        let above: Vec<_> = makefile.unwrap_or_default().lines().take_while(|line| !(line.starts_with('\t') && makes_image(line))).collect();
+        let above: Vec<_> = makefile
+            .unwrap_or_default()
+            .lines()
+            .take_while(|line| !(line.starts_with('\t') && makes_image(line)))
+            .collect();
         let is_found = above.len() < makefile.unwrap_or_default().lines().count();
-        let rule = above.iter().rev().find(|line| !line.starts_with(['\t', '#']) && line.contains(':')).filter(|_| is_found);
+        let rule =
+            above.iter().rev().find(|line| !line.starts_with(['\t', '#']) && line.contains(':')).filter(|_| is_found);
         targets.extend(rule.and_then(|line| line.split(':').next()).map(str::trim));
     }
     let make = makefile.map(|_| ["make"].iter().chain(&targets).copied().collect::<Vec<_>>().join(" "));
@@ -61,8 +79,13 @@ fn media(line: &str) -> Table {
         let field = |name: &str| value.split(',').find_map(|part| part.strip_prefix(name)?.strip_prefix('='));
         let (key, path) = match *option {
             "-m" => {
-                let (number, scale) = value.strip_suffix('G').map_or((value.trim_end_matches('M'), 1), |number| (number, 1024));
-                found.extend(number.parse::<u16>().map(|number| ("memory".into(), (i64::from(number) * scale).clamp(4, 3072).into())));
+                let (number, scale) =
+                    value.strip_suffix('G').map_or((value.trim_end_matches('M'), 1), |number| (number, 1024));
+                found.extend(
+                    number
+                        .parse::<u16>()
+                        .map(|number| ("memory".into(), (i64::from(number) * scale).clamp(4, 3072).into())),
+                );
                 continue;
             }
             "-cdrom" => ("iso", *value),
@@ -84,7 +107,8 @@ fn media(line: &str) -> Table {
         }
     }
     disks.sort_by_key(|&(index, _)| index);
-    found.extend(disks.first().map(|_| ("disk".into(), disks.iter().map(|&(_, path)| path).collect::<Vec<_>>().into())));
+    found
+        .extend(disks.first().map(|_| ("disk".into(), disks.iter().map(|&(_, path)| path).collect::<Vec<_>>().into())));
     found
 }
 
@@ -127,12 +151,19 @@ mod tests {
     #[test]
     fn the_settings_follow_the_projects_own_qemu_line() {
         let disks = "NAME := my\n$(NAME).img: kernel\nkernel: a.o\ndata.img:\nrun:\n\tqemu-system-i386 -m 1G \\\n -drive file=data.img,index=1 -drive file=$(NAME).img,index=0";
-        assert_eq!(proposed(Some(disks), &[]), r#"build = "make my.img data.img kernel"; disk = ["my.img", "data.img"]; kernel = "kernel"; memory = 1024"#);
+        assert_eq!(
+            proposed(Some(disks), &[]),
+            r#"build = "make my.img data.img kernel"; disk = ["my.img", "data.img"]; kernel = "kernel"; memory = 1024"#
+        );
         let floppy = "os.bin:\nrun: os.bin\n\tqemu-system-i386 -fda $<";
         assert_eq!(proposed(Some(floppy), &[]), r#"build = "make os.bin"; floppy = "os.bin""#);
         let other_name = "image: a.o\n\tgrub-mkrescue -o out/my.iso root";
         assert_eq!(proposed(Some(other_name), &[]), r#"build = "make image"; iso = "out/my.iso""#);
-        let scripts = [("clean.sh", "rm -f my.iso"), ("iso.sh", "grub-mkrescue -o my.iso x"), ("run.sh", "qemu-system-i386 -cdrom my.iso")];
+        let scripts = [
+            ("clean.sh", "rm -f my.iso"),
+            ("iso.sh", "grub-mkrescue -o my.iso x"),
+            ("run.sh", "qemu-system-i386 -cdrom my.iso"),
+        ];
         assert_eq!(proposed(None, &scripts), r#"build = "sh ./iso.sh"; iso = "my.iso""#);
         assert_eq!(proposed(None, &[("notes.sh", "echo")]), "");
     }

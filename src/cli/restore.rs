@@ -44,12 +44,11 @@ fn list(checkpoints: &Checkpoints, as_json: bool) -> Result<()> {
 }
 
 fn line(checkpoint: &Checkpoint, previous: Option<&Checkpoint>) -> String {
-    let is_new =
-        |&(name, content): &(&String, &String)| match previous.and_then(|old| old.files.get(name)) {
-            Some(earlier) => earlier != content,
-            // A project's file is first listed as it was before its first change.
-            None => !checkpoint.is_of_project(),
-        };
+    let is_new = |&(name, content): &(&String, &String)| match previous.and_then(|old| old.files.get(name)) {
+        Some(earlier) => earlier != content,
+        // A project's file is first listed as it was before its first change.
+        None => !checkpoint.is_of_project(),
+    };
     let changed: Vec<&str> = checkpoint.files.iter().filter(is_new).map(|(name, _)| name.as_str()).collect();
     let line = format!(
         "{:>6}  {}  {:<19}  {:<6}  {}",

@@ -50,7 +50,9 @@ fn continued(mut goal: Goal, invocation: &Invocation) -> Result<Goal> {
     }
     add_steps(&mut goal, texts);
     let mut given = invocation.flags.clone();
-    if let Some(build) = goal.flags.get("build").and_then(|build| build.as_str()).filter(|_| !given.contains_key("build")) {
+    if let Some(build) =
+        goal.flags.get("build").and_then(|build| build.as_str()).filter(|_| !given.contains_key("build"))
+    {
         if !trust::holds(invocation.workspace.root(), Origin::Journal, build) {
             let build = text::one_line(build, 300);
             refuse!("the journal names a build that you have not given in this folder: {build}\nPass it with --build.");

@@ -91,7 +91,8 @@ fn chosen_sources(workspace: &Workspace, files: &[PathBuf]) -> Result<(Sources, 
     if files.is_empty() {
         // Straight after a run, the kernel is the one that the run chose.
         let checkpoints = Checkpoints::open(workspace)?;
-        let last = checkpoints.last().filter(|last| !last.is_of_project() && checkpoints.is_up_to_date().unwrap_or(false));
+        let last =
+            checkpoints.last().filter(|last| !last.is_of_project() && checkpoints.is_up_to_date().unwrap_or(false));
         return Ok((workspace.sources()?.selecting(last.map(|last| last.roots.clone()).unwrap_or_default()), true));
     }
     let os = workspace.root().join("os");

@@ -163,7 +163,9 @@ impl Config {
             );
         }
         if self.build.is_some() && self.image().is_none() {
-            refuse!("say what the build makes, with --iso, --floppy, --disk or --kernel; `maraging-loop init` proposes it");
+            refuse!(
+                "say what the build makes, with --iso, --floppy, --disk or --kernel; `maraging-loop init` proposes it"
+            );
         }
         if self.build.is_some() && self.sandbox == Sandbox::MicroVm {
             refuse!("a build of your own cannot run in the microvm. Pass --sandbox seccomp, which confines it too.");

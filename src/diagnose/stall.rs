@@ -230,7 +230,10 @@ fn irq_masked(evidence: &Evidence<'_>, _: &str) -> Option<String> {
         };
         let through = if port == 0x21 && irq >= 8 { ", the cascade that IRQs 8 to 15 pass through" } else { "" };
         let never = if evidence.state.traps.are_only_exceptions { "" } else { " and has never been delivered" };
-        Some(format!("{} is masked in the PIC{never}: port 0x{port:X} holds {mask:#04x}. Clear its bit {blocker}{through}.", line_name(irq)))
+        Some(format!(
+            "{} is masked in the PIC{never}: port 0x{port:X} holds {mask:#04x}. Clear its bit {blocker}{through}.",
+            line_name(irq)
+        ))
     })
 }
 

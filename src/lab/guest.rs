@@ -7,8 +7,8 @@ use anyhow::Result;
 
 use super::foreign::Attachments;
 use super::observation::Png;
+use super::patience::Patience;
 use super::reading::Reader;
-use super::watch::Patience;
 use crate::build::Build;
 use crate::check::Step;
 use crate::config::Nic;
@@ -50,9 +50,7 @@ impl Kernel {
         match self {
             Self::Built(build) => build.sources.text(symbols::short_name(path)).map(str::to_owned),
             Self::Foreign(_, Some(project)) => project.read(path).ok()?,
-            Self::Foreign(_, None) => {
-                Sources::read_elsewhere(path.as_ref()).map(|bytes| text::decode(&bytes))
-            }
+            Self::Foreign(_, None) => Sources::read_elsewhere(path.as_ref()).map(|bytes| text::decode(&bytes)),
         }
     }
 }

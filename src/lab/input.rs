@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use super::guest::{Guest, Holds, Rest};
-use super::watch::{Patience, Wait, Watch};
+use super::patience::Patience;
+use super::watch::{Wait, Watch};
 use crate::check::{Mouse, Step};
 use crate::keys;
 use crate::vm::MouseEvent;

@@ -8,6 +8,7 @@ mod input;
 mod inspect;
 pub(crate) mod observation;
 mod observe;
+mod patience;
 mod reading;
 mod replay;
 mod rig;

@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use super::foreign::Attachments;
 use super::guest::{Guest, Kernel, Plan, Session};
 use super::observation::{Diagnostic, Timings};
-use super::watch::Patience;
+use super::patience::Patience;
 use super::{Boot, ForeignImage, Observation};
 use crate::build::{Build, Builder, Built, UsersBuild};
 use crate::check::{CpuFact, Step};
@@ -102,9 +102,7 @@ impl Lab {
             return Ok(self.build_project(sources)?.map_or_else(|errors| errors, |(_, warnings)| warnings));
         }
         Ok(match self.build(sources)? {
-            Ok(build) => self
-                .medium(&build, Boot::Iso, &self.own_attachments()?)
-                .map(|_| build.warnings.clone())?,
+            Ok(build) => self.medium(&build, Boot::Iso, &self.own_attachments()?).map(|_| build.warnings.clone())?,
             Err(diagnostics) => diagnostics,
         })
     }
@@ -195,7 +193,12 @@ impl Lab {
         };
         let built = Instant::now();
         let limit = if has_own_loader { self.timeout().max(MENU_LIMIT) } else { OWN_BOOT_LIMIT };
-        self.boot(medium.clone(), Kernel::Foreign(image.executable.map(Rc::new), self.project.clone()), attachments.clone(), limit)?;
+        self.boot(
+            medium.clone(),
+            Kernel::Foreign(image.executable.map(Rc::new), self.project.clone()),
+            attachments.clone(),
+            limit,
+        )?;
         // A menu may be waiting for a key, which the steps can give.
         let gave_up =
             !self.machine.awaits_entry() && self.machine.state()?.activity == Activity::Crashed(Crash::NotEntered);

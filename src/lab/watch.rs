@@ -6,6 +6,7 @@ use anyhow::Result;
 use image::RgbImage;
 
 use super::guest::{Guest, Kernel, Rest, Stopwatch};
+use super::patience::Patience;
 use crate::diagnose;
 use crate::screen::{Page, TextScreen};
 use crate::vm::state::{Activity, Registers};
@@ -23,28 +24,6 @@ const MAX_SAMPLES: usize = 64;
 /// The timer, the clock and the VGA's retrace: a loop that reads one of them is waiting for time to pass.
 const TIME_PORTS: [u16; 8] = [0x40, 0x41, 0x42, 0x43, 0x61, 0x70, 0x71, 0x3DA];
 const DRIVE_PORTS: [std::ops::Range<u16>; 3] = [0x170..0x178, 0x1F0..0x1F8, 0x3F0..0x3F8];
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Patience {
-    /// Pauses an animation early, so that a game is not over before the first move.
-    Glance,
-    /// Watches for some seconds of guest time, so that a late crash is seen.
-    Thorough,
-}
-
-impl Patience {
-    /// How long nothing may change before the guest is still, and how long it is watched while it does change.
-    /// A busy guest may be drawing slowly, and costs real time; an idle one skips ahead.
-    fn limits(self, activity: &Activity) -> (Duration, Duration) {
-        let (quiet, changing) = match (self, activity) {
-            (Self::Glance, Activity::Idle) => (300, 200),
-            (Self::Glance, _) => (300, 1000),
-            (Self::Thorough, Activity::Idle) => (2100, 3000),
-            (Self::Thorough, _) => (1100, 3000),
-        };
-        (Duration::from_millis(quiet), Duration::from_millis(changing))
-    }
-}
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Wait {

@@ -118,6 +118,8 @@ impl Dialect {
 
 /// Whether the prompt cannot fit a context of this size. Past reasoning does not count, as many templates drop it.
 pub(super) fn overflows(request: &Request<'_>, context_tokens: u32) -> bool {
+    /// What a chat template adds to a message and its call.
+    const TEMPLATE_TOKENS: usize = 12;
     let said = request.messages.iter().map(|message| match message {
         Message::Assistant { text, calls, .. } => {
             calls.iter().map(|call| call.arguments.to_string()).chain([text.clone()]).collect()
@@ -129,7 +131,8 @@ pub(super) fn overflows(request: &Request<'_>, context_tokens: u32) -> bool {
     });
     let prompt: String = said.chain([json!(request.tools).to_string()]).collect();
     // The first test spares loading the tokenizer.
-    prompt.len() / 2 >= context_tokens as usize && estimate_tokens(&prompt) >= context_tokens as usize
+    let room = (context_tokens as usize).saturating_sub(TEMPLATE_TOKENS * request.messages.len());
+    prompt.len() / 2 >= room && estimate_tokens(&prompt) >= room
 }
 
 /// Anything but the text of an object as `arguments` would make every later request fail.

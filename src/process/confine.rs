@@ -185,8 +185,12 @@ fn call_filter(for_script: bool) -> Option<Vec<sock_filter>> {
     filter.extend([load(NUMBER), step(BPF_JMP | BPF_JSET, X32, 0, 1), deny]);
     if for_script {
         // `timeout` and ninja ask for a group of their own. They are told yes, and stay in the one that we can end.
-        let pretend = step(BPF_RET, libc::SECCOMP_RET_ERRNO, 0, 0);
-        filter.extend([step(BPF_JMP | BPF_JEQ, libc::SYS_setpgid as u32, 0, 1), pretend]);
+        let failing_with = |errno: i32| step(BPF_RET, libc::SECCOMP_RET_ERRNO | errno as u32, 0, 0);
+        filter.extend([step(BPF_JMP | BPF_JEQ, libc::SYS_setpgid as u32, 0, 1), failing_with(0)]);
+        // `cp -a` sets attributes, and goes on if the file system seems to have none.
+        for call in [libc::SYS_setxattr, libc::SYS_lsetxattr, libc::SYS_removexattr, libc::SYS_lremovexattr] {
+            filter.extend([step(BPF_JMP | BPF_JEQ, call as u32, 0, 1), failing_with(libc::EOPNOTSUPP)]);
+        }
         // Cargo and Python use a connected pair as a pipe. Only a datagram socket, whose type has this bit, could
         // send elsewhere.
         let is_datagram = step(BPF_JMP | BPF_JSET, libc::SOCK_DGRAM as u32, 0, 1);
@@ -241,7 +245,8 @@ mod tests {
             writable: vec![folder.into()],
             memory_mb: 512,
             file_mb: 1,
-            cpu_seconds: Some(30), script: None,
+            cpu_seconds: Some(30),
+            script: None,
         });
         Command::new("/usr/bin/perl")
             .args(["-e", program])

@@ -17,9 +17,9 @@ use anyhow::{Context, Result};
 use rustix::event::{PollFd, PollFlags};
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions};
 
-pub(crate) use shield::Shield;
 pub(crate) use confine::{Confinement, Script, program_folders, unenforced};
 pub(crate) use programs::find;
+pub(crate) use shield::Shield;
 
 /// Kept of each output stream; the rest is read and dropped.
 const MAX_OUTPUT_BYTES: usize = 4 << 20;

@@ -103,7 +103,9 @@ fn set_read_only(path: &CStr, is_on: bool) -> io::Result<()> {
     let attributes = MountAttributes { set, clear, propagation: 0, user_namespace: 0 };
     let size = size_of::<MountAttributes>();
     // SAFETY: the kernel only reads the path and the attributes, whose size it is told.
-    checked(unsafe { libc::syscall(libc::SYS_mount_setattr, libc::AT_FDCWD, path.as_ptr(), flags, &raw const attributes, size) })
+    checked(unsafe {
+        libc::syscall(libc::SYS_mount_setattr, libc::AT_FDCWD, path.as_ptr(), flags, &raw const attributes, size)
+    })
 }
 
 fn checked(result: libc::c_long) -> io::Result<()> {

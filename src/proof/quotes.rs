@@ -44,7 +44,8 @@ pub(crate) fn quotations(goal: &str) -> Vec<Quotation> {
         from = pair.get_match().end();
         let Some(inner) = pair.iter().skip(1).flatten().next() else { continue };
         // The space after one quotation may be the space before the next.
-        from = inner.end() + goal[inner.end()..].chars().next().map_or(0, char::len_utf8);
+        let closing = goal[inner.end()..].char_indices().find(|(_, mark)| !mark.is_whitespace());
+        from = closing.map_or(from, |(at, mark)| inner.end() + at + mark.len_utf8());
         let text = inner.as_str().trim().trim_end_matches("\\n");
         let stands_for_a_value = |before: &str, name: &str| {
             let is_explained = prose.split(|c: char| !c.is_ascii_alphanumeric()).any(|word| word == name);

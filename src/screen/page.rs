@@ -54,7 +54,9 @@ impl Page {
         let (last, earlier) = lines.split_last().unwrap_or((&"", &[]));
         let trimmed: String =
             earlier.iter().flat_map(|line| [line.trim_end_matches(' '), "\n"]).chain([*last]).collect();
-        ["", " "].iter().any(|end| self.with_line_end(end).contains(&trimmed))
+        let (text, to_the_edge) = (self.with_line_end("") + "\n", format!("{}\n", trimmed.trim_end_matches(' ')));
+        text.contains(&trimmed)
+            || (!last.trim().is_empty() && text.contains(&to_the_edge))
             || self.flowing().map(|letter| letter.glyph).collect::<String>().contains(wanted)
     }
 

@@ -292,7 +292,8 @@ impl Tool for InspectSnapshot {
     fn run(self, desk: &mut Desk) -> Result<ToolResult> {
         let stamp = self.timestamp.trim().trim_start_matches(".maraging/").trim_start_matches("screenshots/");
         let stamp = stamp.trim_start_matches("vm_snapshot_");
-        let path = format!("{}/vm_snapshot_{}.png", desk.bench.workspace.screenshot_folder(), stamp.trim_end_matches(".png"));
+        let path =
+            format!("{}/vm_snapshot_{}.png", desk.bench.workspace.screenshot_folder(), stamp.trim_end_matches(".png"));
         let Some(png) = desk.bench.workspace.screenshot(&path)? else {
             let last = desk.bench.last_observation().and_then(|observation| observation.screenshot.as_deref());
             refuse!("there is no {path}. The latest is {}.", last.unwrap_or("yet to be taken"));

@@ -51,7 +51,8 @@ fn extent(lines: &[&str], at: usize) -> Option<std::ops::Range<usize>> {
     let (first, ahead) = (lines[at], &lines[at..lines.len().min(at + MAX_LINES)]);
     let through = |last: Option<usize>| Some(at..at + last.map_or(ahead.len(), |last| last + 1));
     if first.starts_with('}') {
-        let opening = (at.saturating_sub(MAX_LINES)..at).rev().find(|&line| lines[line].starts_with(char::is_alphabetic));
+        let opening =
+            (at.saturating_sub(MAX_LINES)..at).rev().find(|&line| lines[line].starts_with(char::is_alphabetic));
         return Some(opening.unwrap_or(at)..at + 1);
     }
     if first.trim_start().starts_with(['#', '%', '.']) || first.contains(" equ") {

@@ -10,7 +10,9 @@ const NAMESAKES_SHOWN: usize = 8;
 
 /// A file of `os/`, else a reference or support header. `references/NAME` skips `os/`.
 pub(super) fn text(workspace: &Workspace, name: &str) -> Result<String> {
-    if let Some(reference) = name.strip_prefix("os/").unwrap_or(name).strip_prefix(REFERENCES).filter(|_| !workspace.is_project()) {
+    if let Some(reference) =
+        name.strip_prefix("os/").unwrap_or(name).strip_prefix(REFERENCES).filter(|_| !workspace.is_project())
+    {
         return reference_text(workspace, reference);
     }
     match workspace.read(name)?.map_or_else(|| workspace.read_reference(name), |text| Ok(Some(text)))? {

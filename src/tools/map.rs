@@ -33,7 +33,11 @@ fn draw(paths: &[String], folder: &str, depth: usize, limit: usize) -> String {
         if names.len() > limit {
             names.sort_by_key(|name| !is_code(name));
         }
-        format!("{}: {}", if inside.is_empty() { "./" } else { inside }, shorten(names.into_iter().map(Into::into).collect()))
+        format!(
+            "{}: {}",
+            if inside.is_empty() { "./" } else { inside },
+            shorten(names.into_iter().map(Into::into).collect())
+        )
     });
     let folders: Vec<_> = counted.into_iter().map(|(inside, count)| format!("{inside} ({count})")).collect();
     let folders = (!folders.is_empty()).then(|| format!("Folders, with their numbers of files: {}", shorten(folders)));
@@ -49,7 +53,10 @@ mod tests {
         let many = (0..50).map(|number| format!("kernel/drivers/net{number}.c"));
         let paths: Vec<String> = ["Makefile".into(), "kernel/main.c".into()].into_iter().chain(many).collect();
         assert!(of(&paths, "", 2000).contains("\nkernel/drivers/: net0.c net1.c"));
-        assert_eq!(of(&paths, "", 200), "./: Makefile\nkernel/: main.c\nFolders, with their numbers of files: kernel/drivers/ (50)");
+        assert_eq!(
+            of(&paths, "", 200),
+            "./: Makefile\nkernel/: main.c\nFolders, with their numbers of files: kernel/drivers/ (50)"
+        );
         assert_eq!(of(&paths[2..], "kernel/drivers/", 80), "kernel/drivers/: net0.c net1.c and 48 more");
     }
 }

@@ -6,8 +6,8 @@ use serde::Deserialize;
 
 use super::definitions::Definitions;
 use super::desk::Desk;
-use super::map;
 use super::files::{self, REFERENCES, list};
+use super::map;
 use super::result::ToolResult;
 use super::tool::Tool;
 use crate::error::refuse;
@@ -32,7 +32,8 @@ impl Tool for ReadFile {
         let given = |argument: Option<String>| argument.filter(|text| !text.is_empty());
         let (filename, search_for) = (given(self.filename), given(self.search));
         if desk.bench.workspace.is_project() {
-            return in_project(desk, filename.as_deref().unwrap_or_default(), self.line, search_for).map(ToolResult::plain);
+            return in_project(desk, filename.as_deref().unwrap_or_default(), self.line, search_for)
+                .map(ToolResult::plain);
         }
         let text = match (filename, search_for) {
             (Some(name), Some(wanted)) => search([(files::text(&desk.bench.workspace, &name)?, name)], &wanted),
@@ -57,7 +58,8 @@ impl Tool for ReadFile {
 
 fn in_project(desk: &Desk, path: &str, line: Option<usize>, wanted: Option<String>) -> Result<String> {
     let (workspace, room) = (&desk.bench.workspace, desk.teller.page_characters());
-    let folder: String = path.split('/').filter(|part| !["", "."].contains(part)).flat_map(|part| [part, "/"]).collect();
+    let folder: String =
+        path.split('/').filter(|part| !["", "."].contains(part)).flat_map(|part| [part, "/"]).collect();
     let is_folder = folder.is_empty() || workspace.root().join(&folder).is_dir();
     let mut inside = if is_folder { workspace.source_names()? } else { Vec::new() };
     inside.retain(|name| name.starts_with(&folder));
@@ -81,7 +83,8 @@ fn search_with_definitions(files: impl IntoIterator<Item = (String, String)>, wa
     let (finder, mut definitions) = (Definitions::of(wanted.trim()), Vec::new());
     let files = files.into_iter().inspect(|(content, name)| {
         if let Some(finder) = finder.as_ref().filter(|_| is_code(name) && definitions.len() < DEFINITIONS_SHOWN) {
-            definitions.extend(finder.find(content).map(|(line, body)| format!("Defined at {name}:{line}:\n{body}\n\n")));
+            definitions
+                .extend(finder.find(content).map(|(line, body)| format!("Defined at {name}:{line}:\n{body}\n\n")));
         }
     });
     let lines = search(files, wanted);

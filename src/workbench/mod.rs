@@ -84,7 +84,10 @@ impl Workbench {
         self.spec.refuse_hopeless(&self.lab)?;
         self.draft.recover_selection()?;
         self.clearance.begin(&self.draft.sources()?)?;
-        if !self.workspace.is_project() && !resumed && let Some(sign) = self.workspace.sign_of_a_project() {
+        if !self.workspace.is_project()
+            && !resumed
+            && let Some(sign) = self.workspace.sign_of_a_project()
+        {
             self.events.warn(format!(
                 "this folder seems to hold a kernel of its own ({sign}), which is not being used: the run works in \
                  os/. To work on yours, give --build and what it makes; `maraging-loop init` proposes both."
@@ -141,7 +144,8 @@ impl Workbench {
             return Summary { check_by: summary.check.as_ref().map(|_| check_by), screenshot, ..summary };
         };
         let users_iso = self.config.iso.as_ref().map(|path| path.display().to_string());
-        let (proof, iso) = (Some(proved.proof), if self.workspace.is_project() { users_iso } else { Some("os/os.iso".into()) });
+        let (proof, iso) =
+            (Some(proved.proof), if self.workspace.is_project() { users_iso } else { Some("os/os.iso".into()) });
         Summary { met: true, proof, reason: proved.reason, check_by: proved.by, played, iso, screenshot, ..summary }
     }
 

@@ -117,7 +117,11 @@ impl Checkpoints {
         let of_run = |checkpoint: &Checkpoint| checkpoint.run == run && checkpoint.is_of_project();
         let is_under_way = self.last.as_ref().is_some_and(of_run);
         let fresh = if is_under_way { self.highest } else { self.add(run, Selection::Project, BTreeMap::new())? };
-        Ok(self.numbers()?.into_iter().find(|&number| self.get(number).is_ok_and(|found| of_run(&found))).unwrap_or(fresh))
+        Ok(self
+            .numbers()?
+            .into_iter()
+            .find(|&number| self.get(number).is_ok_and(|found| of_run(&found)))
+            .unwrap_or(fresh))
     }
 
     /// Makes sure that a checkpoint holds a project's file as it is, before it is changed.
@@ -173,7 +177,11 @@ impl Checkpoints {
         }
         let mut changes = Vec::new();
         for (name, wanted) in self.state_at(checkpoint)? {
-            if self.workspace.is_project() { project::check_path(&name)? } else { name::check_flat(&name)? }
+            if self.workspace.is_project() {
+                project::check_path(&name)?
+            } else {
+                name::check_flat(&name)?
+            }
             let is_writable = self.workspace.source_name(&name).is_ok_and(|real| real == SourceName(name.clone()));
             if author == Author::Model && (!is_writable || (wanted == ABSENT && self.workspace.is_users(&name)?)) {
                 continue;
@@ -192,7 +200,9 @@ impl Checkpoints {
         let mut state = BTreeMap::new();
         if checkpoint.is_of_project() {
             for &number in self.numbers()?.iter().rev().take_while(|&&number| number > checkpoint.number) {
-                state.extend(self.get(number).into_iter().filter(Checkpoint::is_of_project).flat_map(|later| later.files));
+                state.extend(
+                    self.get(number).into_iter().filter(Checkpoint::is_of_project).flat_map(|later| later.files),
+                );
             }
         } else {
             state.extend(self.present_sources()?.into_keys().map(|name| (name, ABSENT.to_owned())));
@@ -292,7 +302,7 @@ mod tests {
         checkpoints.save("run", Selection::Auto).unwrap();
         let list = String::from_utf8(workspace.get(FOLDER, "1.json", 1000).unwrap().unwrap()).unwrap();
         workspace.put(CONTENTS, &text::fingerprint(["a"]), b"b").unwrap();
-        workspace.put(FOLDER, "2.json", br#"{"version": 2}"#).unwrap();
+        workspace.put(FOLDER, "2.json", br#"{"version": 3}"#).unwrap();
         workspace.put(FOLDER, "3.json", list.replace("kernel.c", "../kernel.c").as_bytes()).unwrap();
         workspace.put(FOLDER, "4.json", b"{").unwrap();
         for (number, cause) in [(1, "missing or changed"), (2, "newer"), (3, "is a path"), (4, "damaged")] {

@@ -50,7 +50,8 @@ impl Workspace {
         let is_private = |name: &str| name.starts_with(".env") || [".netrc", ".ssh", ".aws", ".gnupg"].contains(&name);
         let found = hidden.filter(|name| name.to_str().is_some_and(is_private)).map(|name| self.root.join(name));
         // A build may sign with a key that the project keeps in a folder, so only the top is masked.
-        let keys = self.names(".").unwrap_or_default().into_iter().filter(|name| name.starts_with("id_") && is_key(name));
+        let keys =
+            self.names(".").unwrap_or_default().into_iter().filter(|name| name.starts_with("id_") && is_key(name));
         found.chain(keys.map(|name| self.root.join(name))).collect()
     }
 
@@ -84,7 +85,10 @@ impl Workspace {
         check_path(&real)?;
         let mut matchers = self.walker().build_matchers();
         let is_folder = self.dir.is_dir(&real);
-        if [&plain, &real].iter().any(|path| matchers.iter_mut().any(|rules| rules.matched(path, is_folder).is_ignore())) {
+        if [&plain, &real]
+            .iter()
+            .any(|path| matchers.iter_mut().any(|rules| rules.matched(path, is_folder).is_ignore()))
+        {
             refuse!("{plain} is closed, because the project ignores it. If the build makes it, change its source.");
         }
         Ok(real)
@@ -93,7 +97,8 @@ impl Workspace {
     /// Whether the build may run this file with these contents. All that is not known to be code or prose counts.
     pub(crate) fn build_may_execute(&self, path: &str, contents: [Option<&[u8]>; 2]) -> bool {
         let name = file_name(path).to_lowercase();
-        let is_script = contents.into_iter().flatten().any(|bytes| bytes.starts_with(b"#!/") || bytes.starts_with(b"#! "));
+        let is_script =
+            contents.into_iter().flatten().any(|bytes| bytes.starts_with(b"#!/") || bytes.starts_with(b"#! "));
         let is_marked = self.dir.metadata(path).is_ok_and(|found| found.permissions().mode() & 0o111 != 0);
         let is_prose = PROSE_ENDINGS.contains(&ending(path).as_str()) || BOOT_MENUS.contains(&name.as_str());
         let is_for_make = ["make.", "makefile", "gnumakefile"].iter().any(|start| name.starts_with(start));

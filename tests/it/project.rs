@@ -93,7 +93,9 @@ fn sibling_files_import_each_other_in_no_circle() {
             for name in word.captures_iter(&found[1]).map(|name| name[1].to_owned()) {
                 let candidates = [Some(name.clone()), exporter(folder, &name)].into_iter().flatten();
                 let mut siblings = candidates.map(|name| folder.join(format!("{name}.rs")));
-                uses.entry(path).or_default().extend(siblings.find(|sibling| files.contains_key(sibling) && sibling != path));
+                uses.entry(path)
+                    .or_default()
+                    .extend(siblings.find(|sibling| files.contains_key(sibling) && sibling != path));
             }
         }
     }

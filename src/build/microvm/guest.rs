@@ -102,7 +102,7 @@ impl Spec {
             memory_mb: u64::from(self.memory_mb) + QEMU_MB,
             file_mb: self.file_mb,
             cpu_seconds: None,
-script: None,
+            script: None,
         }
     }
 

@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 use super::channels::{Channels, monitor, port_in, port_value};
 use super::clock::Clock;
 use super::log;
-use super::stops::Stops;
 use crate::cancel;
-use crate::vm::state::{Activity, Crash, MachineState, Registers};
+use crate::vm::state::{Activity, Crash, MachineState, Registers, Write};
+use crate::vm::{KernelLayout, Probe};
 
 /// How long, in the host's time, a guest runs unexamined. Executing empty memory is so slow that no alarm would come.
 const EXAMINE_EVERY: Duration = Duration::from_millis(100);
@@ -25,6 +25,18 @@ pub(super) struct Guest {
     code_base: u32,
     /// It has been seen in `hlt`, so while it runs it has work to do.
     pub(super) has_idled: bool,
+}
+
+/// What `stops.rs` keeps.
+#[derive(Default)]
+pub(super) struct Stops {
+    pub(super) kernel: Option<KernelLayout>,
+    pub(super) is_entered: bool,
+    pub(super) probe: Option<Probe>,
+    pub(super) probe_stops: usize,
+    /// What the watched memory held at the last stop.
+    pub(super) watched: Vec<u8>,
+    pub(super) writes: Vec<Write>,
 }
 
 impl Guest {

@@ -109,7 +109,7 @@ pub(super) fn launch(
         memory_mb: 4096 + u64::from(config.memory),
         file_mb: if drives.is_empty() { 256 } else { 2048 },
         cpu_seconds: None,
-script: None,
+        script: None,
     });
     let command = Command::new(program).args(args.split_whitespace()).in_folder(Path::new("/")).confined(confinement);
     let inherited = [

@@ -12,17 +12,6 @@ const LOADER_MAGICS: [u32; 2] = [0x2BAD_B002, 0x36D7_6289];
 /// Each stop costs some milliseconds.
 const MAX_PROBE_STOPS: usize = 400;
 
-#[derive(Default)]
-pub(super) struct Stops {
-    kernel: Option<KernelLayout>,
-    pub(super) is_entered: bool,
-    probe: Option<Probe>,
-    probe_stops: usize,
-    /// What the watched memory held at the last stop.
-    watched: Vec<u8>,
-    writes: Vec<Write>,
-}
-
 fn entry_breakpoints(set: bool, kernel: &KernelLayout) -> Vec<String> {
     let mut packets = vec![breakpoint(set, kernel.entry), breakpoint(set, kernel.virtual_entry)];
     packets.dedup();

@@ -115,9 +115,14 @@ impl Console {
 /// From `dbgf event/0: xcpt_pf - #PF (page fault)! arg=0x2 arg=0x3fbffc`.
 fn stop_of(event: &str, mut registers: Registers) -> Stop {
     let Some(&(_, vector)) = EXCEPTIONS.iter().find(|(name, _)| event.contains(name)) else {
-        return if event.contains("Breakpoint") && registers.eip == 0 { Stop::NullCall(registers) } else { Stop::Other };
+        return if event.contains("Breakpoint") && registers.eip == 0 {
+            Stop::NullCall(registers)
+        } else {
+            Stop::Other
+        };
     };
-    let values = event.split_whitespace().filter(|word| word.starts_with("arg")).filter_map(|word| word.split_once('='));
+    let values =
+        event.split_whitespace().filter(|word| word.starts_with("arg")).filter_map(|word| word.split_once('='));
     let mut values = values.filter_map(|(_, value)| debugger::hex(value));
     let error_code = values.next().unwrap_or(0) as u32;
     // The stop comes before the processor has set CR2.

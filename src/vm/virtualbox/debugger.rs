@@ -101,7 +101,7 @@ impl<'a> Log<'a> {
 
     /// With `HaltOnReset` the guest only halts.
     pub(super) fn asked_for_reset(&self) -> bool {
-        self.0.iter().any(|line| line.contains("Reset initiated by"))
+        self.0.iter().any(|line| line.trim_start_matches("ACPI: ").starts_with("Reset initiated by"))
     }
 
     pub(super) fn guru(&self) -> Option<Guru> {
@@ -177,7 +177,6 @@ fn fatal_chain(history: &[&str], registers: &Registers) -> Traps {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::vm::virtualbox::capture;
     use TrapKind::{Exception, Irq};
 
     const PROCESSOR: &str = "Guest CPUM (VCPU 0) state:
@@ -252,17 +251,22 @@ SysEnter={cs=0000 eip=00000000 esp=00000000}";
         let reset = "Changing the VM state from 'RUNNING' to 'RESETTING'";
         assert!(Log::new(&format!("00:00:01.0 {reset}")).reached("RESETTING"));
         assert!(!Log::new(&format!("00:00:01.0 VMMDev: Guest Log: {reset}")).reached("RESETTING"));
+        assert!(!Log::new("00:00:01.0 VMMDev: Guest Log: Reset initiated by keyboard controller").asked_for_reset());
     }
 
     #[test]
-    fn the_captured_triple_fault_is_read() {
-        let Some(log) = capture("triple-fault-7.2.log") else { return };
-        let guru = Log::new(&log).guru().unwrap();
-        assert_eq!((guru.crash, guru.is_complete), (Crash::TripleFault, true));
-        assert_eq!((guru.registers.eip, guru.registers.cs, guru.registers.gdt.base), (0x1010f4, 8, 0x101130));
-        assert_eq!(chain(&log), [(Exception, 13, 0), (Exception, 8, 0)]);
-        assert_eq!(keyboard_backlog(&log), Some(0));
-        assert!(Log::new(&log).reached("GURU_MEDITATION") && !Log::new(&log).reached("RESETTING"));
+    fn a_bios_call_and_a_fault_address_are_read_from_rows_of_their_own() {
+        let double_fault = "0000000000100200  0x5008 Xcpt #DF errcd=0x0";
+        let call =
+            [double_fault, "0000000000100200  0x500d Xcpt #GP errcd=0x82", "0000000000100200  0x4110 SoftInt 10h"];
+        assert_eq!(chain(&report("(VINF_EM_TRIPLE_FAULT)", &call))[0], (TrapKind::Software, 0x10, 0));
+        let fault = [
+            double_fault,
+            "00000000003fbffc  0x540e Xcpt #PF CR2 as PC",
+            "0000000000100200  0x500e Xcpt #PF errcd=0x2",
+        ];
+        let first = Log::new(&report("(VINF_EM_TRIPLE_FAULT)", &fault)).guru().unwrap().traps.recent[0].clone();
+        assert_eq!((first.vector, first.error_code, first.registers.cr2), (14, 2, 0x3fbffc));
     }
 
     proptest::proptest! {

@@ -20,7 +20,14 @@ pub(super) enum Kind {
 /// Texts that mark a cause, and the next step. The first match counts. Symbolic codes survive translation.
 const CAUSES: &[(&[&str], Kind, &str)] = &[
     (
-        &["password is required", "sudo: unknown user", "is not allowed to", "not in the sudoers", "sudo: a terminal", "sudo: interactive"],
+        &[
+            "password is required",
+            "sudo: unknown user",
+            "is not allowed to",
+            "not in the sudoers",
+            "sudo: a terminal",
+            "sudo: interactive",
+        ],
         Kind::Other,
         "VBOX_DELEGATE_USER must name a user as whom sudo lets you run VBoxManage without a password; \
          see docs/virtualbox.md.",
@@ -143,7 +150,6 @@ pub(super) fn error_lines(stderr: &str) -> impl Iterator<Item = &str> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::vm::virtualbox::capture;
 
     fn fault(words: &str, code: &str) -> Fault {
         let details = format!("VBoxManage: error: Details: code {code} (0x80bb0000), component MachineWrap\n");
@@ -194,19 +200,14 @@ mod tests {
         {
             let died = "VBoxManage: error: The virtual machine 'm' has terminated unexpectedly during startup\n";
             let fault = Fault::new("VBoxManage startvm", &format!("WARNING: {warning}\n"), died);
-            assert!(fault.message.contains("kernel module is not loaded. Run"), "{fault}");
+            assert!(fault.message.contains("kernel module is not loaded. Install virtualbox-dkms"), "{fault}");
         }
     }
 
     #[test]
-    fn each_captured_error_has_a_step_of_its_own() {
-        let Some(errors) = capture("errors-7.2.txt") else { return };
-        for (name, stderr) in errors.split("## ").filter_map(|section| section.split_once('\n')) {
-            let fault = Fault::new("VBoxManage x", "", stderr);
-            assert!(!fault.message.contains(UNKNOWN_CAUSE) && !fault.message.contains("Context:"), "{fault}");
-            let locked = ["lock", "already-running", "access-denied"].iter().any(|word| name.contains(word));
-            assert_eq!(fault.kind == Kind::Locked, locked, "{name}");
-        }
+    fn a_warning_of_sudos_hides_no_passing_lock() {
+        let stderr = "sudo: unable to resolve host a\nVBoxManage: error: The object is not ready\n";
+        assert_eq!(Fault::new("VBoxManage x", "", stderr).kind, Kind::Locked);
     }
 
     proptest::proptest! {

@@ -19,8 +19,8 @@ use crate::error::refuse;
 use crate::keys::{Button, Chord};
 use crate::process::Drain;
 use crate::text;
-use crate::vm::{KernelLayout, MouseEvent, PortOutput};
 use crate::vm::state::{Activity, Crash, MachineState, Registers, Traps};
+use crate::vm::{KernelLayout, MouseEvent, PortOutput};
 
 /// The firmware's logo and a first start after the host booted take seconds that are not the kernel's.
 const LEAST_BOOT_WAIT: Duration = Duration::from_secs(10);
@@ -58,13 +58,21 @@ pub(super) struct Guest {
 
 impl Guest {
     /// Starts the VM, and pauses it once the kernel runs.
-    pub(super) fn boot(vm: &Vm, exchange: &Exchange, code: Code, kernel: Option<&KernelLayout>, wait: Duration) -> Result<Self> {
+    pub(super) fn boot(
+        vm: &Vm,
+        exchange: &Exchange,
+        code: Code,
+        kernel: Option<&KernelLayout>,
+        wait: Duration,
+    ) -> Result<Self> {
         vm.call("startvm", &["--type", "headless"])?;
         let connect = |name| exchange.lacks_sockets.is_none().then(|| exchange.connect(name, &vm.manage));
         let serial = connect(exchange::SERIAL_SOCKET).transpose()?;
         let mut guest = Self {
             exchange: exchange.clone(),
-            serial: serial.map(|socket| anyhow::Ok((socket.try_clone()?, Drain::new(socket, usize::MAX)?))).transpose()?,
+            serial: serial
+                .map(|socket| anyhow::Ok((socket.try_clone()?, Drain::new(socket, usize::MAX)?)))
+                .transpose()?,
             console: connect(exchange::CONSOLE_SOCKET).and_then(|socket| socket.and_then(Console::open).ok()),
             output: PortOutput::default(),
             exceptions: 0,
@@ -98,8 +106,10 @@ impl Guest {
                 Err(_) => true,
             };
             // A kernel can crash or reboot between two looks.
-            let has_ended = |log: Log<'_>| log.asked_for_reset() || log.reached("RESETTING") || log.reached("GURU_MEDITATION");
-            if is_over || self.activity.is_final() || (looks % LOOKS_PER_LOG == 0 && has_ended(Log::new(&self.log()?))) {
+            let has_ended =
+                |log: Log<'_>| log.asked_for_reset() || log.reached("RESETTING") || log.reached("GURU_MEDITATION");
+            if is_over || self.activity.is_final() || (looks % LOOKS_PER_LOG == 0 && has_ended(Log::new(&self.log()?)))
+            {
                 return Ok(true);
             }
             self.attend(POLL)?;
@@ -336,7 +346,9 @@ impl Guest {
         if !self.code.is_empty() {
             return self.code.follows_hlt(address);
         }
-        self.with_console(|console| console.read(address.wrapping_sub(1), 1)).flatten().is_some_and(|byte| byte == [HLT])
+        self.with_console(|console| console.read(address.wrapping_sub(1), 1))
+            .flatten()
+            .is_some_and(|byte| byte == [HLT])
     }
 
     fn read_guru(&mut self) -> Result<()> {
@@ -351,7 +363,8 @@ impl Guest {
         let crash = match guru {
             Some(guru) => {
                 // The history also shows which interrupt was being delivered, but may lack exceptions.
-                let was_stopped_here = self.traps.recent.back().is_some_and(|trap| trap.registers.eip == guru.registers.eip);
+                let was_stopped_here =
+                    self.traps.recent.back().is_some_and(|trap| trap.registers.eip == guru.registers.eip);
                 if !guru.traps.recent.is_empty() || !was_stopped_here {
                     self.traps = guru.traps;
                 }

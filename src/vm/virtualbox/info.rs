@@ -184,7 +184,6 @@ fn key_and_value(line: &str) -> Option<(&str, String)> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::vm::virtualbox::capture;
 
     fn slot(controller: &str, port: u32, device: u32) -> Slot {
         Slot { controller: controller.into(), port, device }
@@ -235,13 +234,9 @@ VMState="running"
 
     #[test]
     fn the_captured_settings_are_read() {
-        let Some(output) = capture("showvminfo-running-7.2.txt") else { return };
-        let info = Info::parse(&output).unwrap();
-        assert_eq!((info.state(), info.session(), info.has_disk()), (State::Running, Some("headless"), true));
-        assert_eq!((info.get("LogFldr"), info.get("memory")), (Some(r"C:\vms\demo-1\Logs"), Some("512")));
-        assert_eq!(info.boot_slot(), Some(slot("SATA", 1, 0)));
-        let openings: Vec<_> = info.openings().into_iter().map(|opening| opening.what).collect();
-        assert_eq!(openings, ["network card 1 (nat)"]);
+        let info = Info::parse(include_str!("showvminfo-7.2.txt")).unwrap();
+        assert_eq!((info.state(), info.session(), info.has_disk()), (State::Off, None, false));
+        assert_eq!((info.boot_slot(), info.openings()), (Some(slot("I", 1, 0)), vec![]));
     }
 
     proptest::proptest! {

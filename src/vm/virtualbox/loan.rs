@@ -131,7 +131,8 @@ impl Loan {
 
     /// What the user has set since is left as they set it.
     fn undo(&self, note: &Note, info: &Info) -> Result<()> {
-        let still_ours = note.settings.iter().filter(|(key, _)| setting(info, key).is_some_and(|now| self.is_ours(key, now)));
+        let still_ours =
+            note.settings.iter().filter(|(key, _)| setting(info, key).is_some_and(|now| self.is_ours(key, now)));
         let changes = still_ours.map(|(key, found)| modify_arguments(key, found));
         self.modify(&changes.flatten().collect::<Vec<_>>())?;
         if let Some((slot, medium)) = note.drive.as_ref().filter(|_| self.holds_our_iso(note, info)) {
@@ -157,7 +158,8 @@ impl Loan {
 
     /// Whether a run in this workspace may have set this, with whatever options.
     fn is_ours(&self, key: &str, value: &str) -> bool {
-        let is_wanted = wanted_settings(&self.exchange, None).iter().any(|wanted| (wanted.0, wanted.1.as_str()) == (key, value));
+        let is_wanted =
+            wanted_settings(&self.exchange, None).iter().any(|wanted| (wanted.0, wanted.1.as_str()) == (key, value));
         is_wanted || key == "memory" || (key == "uartmode1" && value.contains(&self.exchange.path("")))
     }
 

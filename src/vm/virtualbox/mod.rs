@@ -256,7 +256,9 @@ impl Machine for VirtualBox {
         if let Some(code) = guest.code.read(address, length) {
             return Ok(Some(code.to_vec()));
         }
-        if guest.is_intact && let Some(bytes) = guest.with_console(|console| console.read(address, length)) {
+        if guest.is_intact
+            && let Some(bytes) = guest.with_console(|console| console.read(address, length))
+        {
             return Ok(bytes);
         }
         let most_mb = if guest.can_run() { MAX_DUMPED_MB } else { MAX_DUMPED_MB_AFTER_CRASH };
@@ -312,11 +314,4 @@ fn claim(vm: &Vm) -> Result<Option<File>> {
         );
     }
     Ok(file)
-}
-
-/// Real VirtualBox output that others have published. It is not part of the repository.
-#[cfg(test)]
-fn capture(name: &str) -> Option<String> {
-    let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/facts/virtualbox");
-    std::fs::read_to_string(folder.join(name)).inspect_err(|_| eprintln!("skipped: there is no capture {name}")).ok()
 }

@@ -44,7 +44,9 @@ impl Spare {
             _ => "dvd",
         };
         let settings = wanted_settings(exchange, Some(memory_mb)).into_iter();
-        let changes: Vec<_> = settings.flat_map(|(key, value)| modify_arguments(key, if key == "boot1" { boots } else { &value })).collect();
+        let changes: Vec<_> = settings
+            .flat_map(|(key, value)| modify_arguments(key, if key == "boot1" { boots } else { &value }))
+            .collect();
         vm.call("modifyvm", &changes.iter().map(String::as_str).collect::<Vec<_>>())?;
         for (key, value) in extra_data(exchange) {
             vm.call("setextradata", &[key, &value])?;

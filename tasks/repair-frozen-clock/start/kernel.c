@@ -28,4 +28,5 @@ void kernel_main(void) {
         vga_printf("\rtime %u:%02u", seconds / 60, seconds % 60);
         __asm__ volatile("sti; hlt");
     }
+    inb(0x60);
 }

@@ -105,7 +105,7 @@ fn a_run_that_fails_only_the_models_check_says_so_and_keeps_its_best_kernel() {
 #[test]
 fn a_check_that_can_never_pass_is_refused_before_any_request() {
     let (project, server) = (Project::new(), ModelServer::scripted([]));
-    project.write("ping.toml", "[[step]]\nping = 1");
+    project.write("ping.toml", "[[step]]\nping = '10.0.2.15'");
     run(&project, &server, &[GOAL, "--expect", "5 €"]).exits(2).says("code page 437 has no '€'");
     run(&project, &server, &[GOAL, "--check", "ping.toml"]).exits(2).says("--nic");
     run(&project, &server, &[GOAL, "--require", "checks"]).exits(2).says("--expect");

@@ -93,14 +93,17 @@ fn only_the_last_few_pictures_stay() {
 
 #[test]
 fn a_picture_that_the_server_refuses_never_ends_a_run() {
-    let refusals =
-        [Answer::error(500, "server_error", "image input is not supported"), Answer::status(413, "too large")];
-    for refusal in refusals {
+    let refusals = [
+        (Answer::error(500, "server_error", "image input is not supported"), true),
+        (Answer::status(413, "too large"), false),
+    ];
+    for (refusal, is_about_pictures) in refusals {
         let mut replies = [look(), look(), finish()].into_iter();
         let script =
             move |request: &Value| if pictures(request) > 0 { refusal.clone() } else { replies.next().unwrap() };
         let server = ModelServer::start(Props { vision: true, ..Props::default() }, script);
-        run(&Project::with_kernel(HELLO), &server, &[GOAL]).exits(0).says("words are sent from now on");
+        let ran = run(&Project::with_kernel(HELLO), &server, &[GOAL]).exits(0);
+        assert_eq!(ran.stderr.contains("words are sent from now on"), is_about_pictures);
         assert_eq!(pictures(server.requests().last().unwrap()), 0);
     }
 }

@@ -53,14 +53,16 @@ fn play(seed: u8) {
     let lazy: Vec<_> = (0..SEQUENCES_PER_CHAT).map(|_| lazy_reply(&mut random)).collect();
     let replies = lazy.into_iter().chain([write(ECHO).and_call("finish", json!({"answer": "done"}))]);
     let check = json!([{"expect_text": "ready"}, {"keys": "qz"}, {"expect_text": "qz"}]);
-    let server = ModelServer::scripted_with(Props { context_tokens: 1 << 22, ..Props::default() }, replies).checking([check]);
+    let server =
+        ModelServer::scripted_with(Props { context_tokens: 1 << 22, ..Props::default() }, replies).checking([check]);
     let project = Project::with_kernel(&wrong_kernels()[0]);
     project.write("maraging.toml", "compact_at_tokens = 4000000\ncompact_at_messages = 100000");
 
     let mut chat = project.command(&["chat", "--json", "--max-iterations", "1", "--api-url", &server.url()]);
     let mut chat = chat.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
     chat.stdin.take().unwrap().write_all(format!("{TYPING_GOAL}\n").repeat(SEQUENCES_PER_CHAT + 1).as_bytes()).unwrap();
-    let ends = Ran::from(chat.wait_with_output().unwrap()).events().into_iter().filter(|event| event["event"] == "finished");
+    let ends =
+        Ran::from(chat.wait_with_output().unwrap()).events().into_iter().filter(|event| event["event"] == "finished");
     let met: Vec<_> = ends.map(|end| end["met"] == true).collect();
     assert_eq!(met, [vec![false; SEQUENCES_PER_CHAT], vec![true]].concat());
 }

@@ -77,7 +77,7 @@ fn each_request_extends_the_last_whatever_the_reply_was() {
     assert_eq!(messages(&requests[2])[4]["content"], "I will write it now.");
     assert_holds(last_message(&requests[2]), "Call a tool");
     assert_holds(last_message(&requests[3]), "Think less");
-    assert_eq!(requests[3]["chat_template_kwargs"]["enable_thinking"], false);
+    assert_eq!(requests[3]["reasoning_budget_tokens"], 0);
     assert_holds(last_message(&requests[4]), "smaller steps");
     assert!(!project.root().join("os/kernel.c").exists());
     let estimated = &ran.events().into_iter().rfind(|event| event["event"] == "replied").unwrap()["usage"];
@@ -118,4 +118,3 @@ fn a_key_that_the_model_repeats_is_in_no_output() {
         assert!(output.contains("[redacted]") && !output.contains(key), "{output}");
     }
 }
-

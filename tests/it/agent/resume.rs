@@ -10,6 +10,7 @@ use super::running::{Running, in_place_of};
 use super::*;
 use crate::model_server::Props;
 use crate::support::HELLO;
+use rustix::process::{Pid, Resource, Rlimit, prlimit};
 
 const EDITING_STEPS: u32 = 3;
 
@@ -139,10 +140,16 @@ fn a_proved_run_is_proved_afresh_without_asking_the_model() {
 fn a_journal_that_cannot_grow_ends_the_run_and_is_resumable() {
     let project = Project::new();
     let mut thoughts = (0..).map(|number| think(&format!("{number} {}", filler(2000))));
-    let server = ModelServer::start(Props::default(), move |_| thoughts.next().unwrap());
+    // Only once it runs, as the guest's memory is a file too.
+    let id_file = project.home().join("id");
+    let server = ModelServer::start(Props::default(), move |_| {
+        let id = Pid::from_raw(std::fs::read_to_string(&id_file).unwrap().trim().parse().unwrap());
+        prlimit(id, Resource::Fsize, Rlimit { current: Some(50 << 10), maximum: Some(50 << 10) }).unwrap();
+        thoughts.next().unwrap()
+    });
     let program = project.command(&[GOAL, "--json", "--api-url", &server.url()]);
     let mut limited = in_place_of(&program, "sh");
-    limited.args(["-c", "trap '' XFSZ; ulimit -f 100; exec \"$@\"", "sh"]).arg(program.get_program());
+    limited.args(["-c", "trap '' XFSZ; echo $$ > ~/id; exec \"$@\"", "sh"]).arg(program.get_program());
     let ran = Ran::from(limited.args(program.get_args()).output().unwrap()).exits(3).says("If the disk is full");
     assert_eq!(summary(&ran)["met"], false);
 

@@ -45,7 +45,9 @@ fn ctrl_c_during_the_boot_leaves_nothing_running() {
     let never_prints = "volatile int n;\nvoid kernel_main(void) { for (;;) n++; }\n";
     let (project, server) = (Project::new(), ModelServer::scripted([write_and_finish(never_prints)]));
     let mut running = Running::start(&project, &server.url(), &[GOAL, "--timeout", "3600"]);
-    wait_until("the ISO is built", || project.root().join("os/os.iso").exists());
+    wait_until("the ISO is built", || {
+        project.root().join(".maraging/build/isos").read_dir().is_ok_and(|mut isos| isos.next().is_some())
+    });
     running.wait_for_process("qemu");
     interrupt(running);
     assert_eq!(server.request_count(), 1);

@@ -35,7 +35,9 @@ fn the_hidden_check_tells_a_solve_from_a_false_claim() {
     let report = bench(&project, &server, &["hello", "primes", "--jobs", "2", "--json"]).exits(0).json();
     assert_eq!(counts(&report), [2, 1, 1]);
     assert_eq!(report["total"]["round_trips"], 2);
-    assert_eq!(report["total"]["prompt_tokens"], server.prompt_tokens().iter().sum::<usize>());
+    let for_checks =
+        report["total"]["prompt_tokens"].as_u64().unwrap() as usize - server.prompt_tokens().iter().sum::<usize>();
+    assert!((400..800).contains(&(for_checks / server.check_requests().len())), "{for_checks}");
     assert!(report["attempts"][1]["failure"].as_str().unwrap().contains("907 911"));
     let sent = json!(server.requests()).to_string();
     assert!(!sent.contains("907 911") && !sent.contains("zebra"), "{sent}");
@@ -61,7 +63,7 @@ fn a_repair_starts_from_the_broken_sources_and_giving_up_is_no_false_claim() {
 #[test]
 fn an_interrupted_bench_goes_on_where_it_stopped() {
     let project = Project::new();
-    let server = ModelServer::scripted([solves_hello(), Answer::silence(), prints("Hello!")]);
+    let server = ModelServer::scripted([solves_hello(), Answer::silence(), solves_hello()]);
     let args = ["bench", "--api-url", &server.url(), "hello", "--repeats", "2", "--json"];
     let running = project.command(&args).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     server.wait_for_requests(2);
@@ -69,7 +71,7 @@ fn an_interrupted_bench_goes_on_where_it_stopped() {
     let partial = Ran::from(running.wait_with_output().unwrap()).exits(130).json();
     assert_eq!((counts(&partial), &partial["missing"]), ([1, 1, 0], &json!(1)));
 
-    assert_eq!(counts(&project.run(&args).exits(0).json()), [2, 1, 1]);
+    assert_eq!(counts(&project.run(&args).exits(0).json()), [2, 2, 0]);
     assert_eq!(server.request_count(), 3);
 }
 

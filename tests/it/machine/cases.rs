@@ -1,14 +1,12 @@
-//! An extra: kernels with faults that people reported, from a folder beside the repository.
+//! An extra: kernels with faults that people reported, each in a folder with `kernel.c` and `expected.json`.
 
 use serde_json::Value;
 
 use super::{observe, text};
-use crate::support::{Project, repository};
+use crate::support::Project;
 
 fn check_all(boot: &str) {
-    let Ok(cases) = repository().join("../shared/cases").read_dir() else {
-        return eprintln!("skipped: the extra cases are not beside this clone");
-    };
+    let cases = std::fs::read_dir(std::env::var_os("MARAGING_CASES").expect("set MARAGING_CASES to a folder")).unwrap();
     for case in cases.map(|case| case.unwrap().path()).filter(|case| case.is_dir()) {
         let expected: Value = serde_json::from_slice(&std::fs::read(case.join("expected.json")).unwrap()).unwrap();
         let kernel = case.join("kernel.c");
@@ -33,11 +31,13 @@ fn check_all(boot: &str) {
 }
 
 #[test]
+#[ignore = "needs a folder of cases in MARAGING_CASES"]
 fn reported_faults_are_explained_after_a_direct_boot() {
     check_all("direct");
 }
 
 #[test]
+#[ignore = "needs a folder of cases in MARAGING_CASES"]
 fn reported_faults_are_explained_after_grub() {
     check_all("iso");
 }

@@ -14,7 +14,8 @@ fn kernel(body: &str) -> Project {
 #[track_caller]
 fn failure(project: &Project, steps: &[&str]) -> String {
     project.write("check.toml", steps.iter().map(|step| format!("[[step]]\n{step}\n")).collect::<String>());
-    let seen: Value = project.run(&[&["try", "--json", "--check", "check.toml"], &PATIENT[..]].concat()).exits(1).json();
+    let seen: Value =
+        project.run(&[&["try", "--json", "--check", "check.toml"], &PATIENT[..]].concat()).exits(1).json();
     let failed = seen["checks"].as_array().unwrap().iter().find(|check| check["passed"] == false).unwrap();
     format!("{}: {}", text(&failed["step"]), text(&failed["detail"]))
 }

@@ -15,7 +15,10 @@ fn the_build_is_incremental_and_a_failed_one_boots_nothing() {
     for build in ["make", "make; true"] {
         let seen = project.run(&["try", "--json", "--build", build, "--kernel", "out/kernel.elf"]).exits(1).json();
         let error = &seen["diagnostics"][0];
-        assert_eq!(json!([seen["outcome"], seen["screen"], error["file"], error["line"]]), json!(["build_failed", null, TTY, 5]));
+        assert_eq!(
+            json!([seen["outcome"], seen["screen"], error["file"], error["line"]]),
+            json!(["build-failed", null, TTY, 5])
+        );
         assert!(error["source"].as_str().unwrap().contains("*txt++"));
     }
     assert_eq!(built(), first);
@@ -37,8 +40,11 @@ fn a_cross_compiler_in_the_home_is_found_through_path_or_a_link() {
 
     let cross = project.home().join("opt/cross");
     let helper = project.write(cross.join("libexec/cc1"), "#!/bin/sh\nexec gcc \"$@\"\n");
-    let compiler = project.write(cross.join("bin/i686-elf-cc"), format!("#!/bin/sh\nexec {} \"$@\"\n", helper.display()));
-    [&helper, &compiler].map(|path| std::fs::set_permissions(path, PermissionsExt::from_mode(0o755)).unwrap());
+    let compiler =
+        project.write(cross.join("bin/i686-elf-cc"), format!("#!/bin/sh\nexec {} \"$@\"\n", helper.display()));
+    for path in [&helper, &compiler] {
+        std::fs::set_permissions(path, PermissionsExt::from_mode(0o755)).unwrap();
+    }
     std::fs::create_dir(project.home().join("bin")).unwrap();
     std::os::unix::fs::symlink(compiler, project.home().join("bin/i686-elf-cc")).unwrap();
     for folder in [cross.join("bin"), project.home().join("bin")] {
@@ -72,12 +78,19 @@ fn init_proposes_the_settings_and_they_work_once_trusted() {
 #[test]
 fn a_goal_says_that_a_kernel_outside_os_is_not_being_used() {
     let server = ModelServer::scripted([finish()]);
-    own_os().run(&["mend it", "--json", "--max-iterations", "1", "--api-url", &server.url()]).exits(1).says("is not being used").says("--build");
+    own_os()
+        .run(&["mend it", "--json", "--max-iterations", "1", "--api-url", &server.url()])
+        .exits(1)
+        .says("is not being used")
+        .says("--build");
 }
 
 #[test]
 fn a_change_that_reaches_no_image_is_pointed_out() {
     let project = own_os();
     project.write("kernel/unused.cpp", "int a;");
-    assert_told(&pursue(&project, &[], [edit("kernel/unused.cpp", "a;", "b;")]).1, &["this change is not in the kernel"]);
+    assert_told(
+        &pursue(&project, &[], [edit("kernel/unused.cpp", "a;", "b;")]).1,
+        &["this change is not in the kernel"],
+    );
 }

@@ -16,18 +16,24 @@ fn succeeds(project: &Project, command: &str, args: &[&str]) -> bool {
 /// Each command must work without the sandbox, or its failure would show nothing.
 #[track_caller]
 fn is_stopped(project: &Project, commands: &[String]) {
-    assert!(!succeeds(project, &commands.iter().map(|command| format!("({command})")).collect::<Vec<_>>().join(" || "), &[]));
+    assert!(!succeeds(
+        project,
+        &commands.iter().map(|command| format!("({command})")).collect::<Vec<_>>().join(" || "),
+        &[]
+    ));
     assert!(succeeds(project, &commands.join(" && "), &["--sandbox", "none"]));
 }
 
 #[test]
 fn a_build_reads_no_private_file_and_no_variable() {
     let project = own_os();
-    let private = [".ssh/id_rsa", ".local/share/keyring", "notes"].map(|name| project.write(project.home().join(name), "canary"));
+    let private =
+        [".ssh/id_rsa", ".local/share/keyring", "notes"].map(|name| project.write(project.home().join(name), "canary"));
     project.write(".env", "TOKEN=canary");
     project.write(".git/config", "canary");
     std::os::unix::fs::symlink(&private[2], project.root().join("link")).unwrap();
-    let paths = private.iter().map(|path| path.display().to_string()).chain([".env", ".git/config", "link"].map(Into::into));
+    let paths =
+        private.iter().map(|path| path.display().to_string()).chain([".env", ".git/config", "link"].map(Into::into));
     is_stopped(&project, &paths.map(|path| format!("grep canary {path}")).collect::<Vec<_>>());
 
     let mut command = project.command(&["try", "--build", "make && env > out/env", "--kernel", "out/kernel.elf"]);
@@ -54,7 +60,11 @@ fn a_build_writes_only_in_the_project_and_its_scratch_folder() {
     assert!(!succeeds(&project, &commands.join(" || "), &[]));
     assert!(project.read(&outside) == "alive" && outside.metadata().unwrap().permissions().mode() & 0o044 != 0);
     is_stopped(&project, &commands);
-    assert!(succeeds(&project, "mktemp && ln -sf kernel.elf out/link && timeout 9 cp -a boot out/copy && rm -r out/copy", &[]));
+    assert!(succeeds(
+        &project,
+        "mktemp && ln -sf kernel.elf out/link && timeout 9 cp -a boot out/copy && rm -r out/copy",
+        &[]
+    ));
 }
 
 #[test]
@@ -62,7 +72,10 @@ fn a_build_opens_no_socket_and_signals_no_other_process() {
     let (project, listener) = (own_os(), TcpListener::bind("127.0.0.1:0").unwrap());
     let mut bystander = Command::new("cat").stdin(std::process::Stdio::piped()).spawn().unwrap();
     let port = listener.local_addr().unwrap().port();
-    is_stopped(&project, &[format!("bash -c 'echo > /dev/tcp/127.0.0.1/{port}'"), format!("kill -CONT {}", bystander.id())]);
+    is_stopped(
+        &project,
+        &[format!("bash -c 'echo > /dev/tcp/127.0.0.1/{port}'"), format!("kill -CONT {}", bystander.id())],
+    );
     drop(bystander.stdin.take());
     assert!(bystander.wait().unwrap().success());
 }

@@ -29,7 +29,10 @@ fn a_bug_is_found_mended_and_proved_and_restore_undoes_the_whole_run() {
     let claim = Answer::call("finish", json!({"answer": "done", "expect": ["my own OS"]}));
     let (ran, results) = pursue(&project, &[], replies.into_iter().chain([claim]));
     let definition = "Defined at kernel/arch/tty.c:2:\nvoid tty_write(const char *text)\n{\n    short *cell";
-    assert_told(&results, &[definition, "kernel/arch/: tty.c", "Of that name: kernel/arch/tty.c", "Wrote", "my own OS"]);
+    assert_told(
+        &results,
+        &[definition, "kernel/arch/: tty.c", "Of that name: kernel/arch/tty.c", "Wrote", "my own OS"],
+    );
     let summary = summary(&ran.exits(0).says("To undo"));
     assert!(summary["diff"].as_str().unwrap().contains("+    short *cell = (short *)0xB8000;"));
     assert_eq!(project.read(TTY).as_bytes(), right[&project.root().join(TTY)]);
@@ -46,7 +49,7 @@ fn restore_reaches_back_over_later_runs_and_the_model_can_go_back_too() {
     let project = own_os();
     let start = snapshot(&project);
     let (first, _) = pursue(&project, &[], [edit("kernel/main.c", "my own", "your")]);
-    let replies = [edit(TTY, "0x700", "0x200"), edit("include/tty.h", ";", ""), Answer::call("restore", json!({}))];
+    let replies = [edit(TTY, "0x700", "0x200"), edit("kernel/main.c", ";", ""), Answer::call("restore", json!({}))];
     assert_told(&pursue(&project, &[], replies).1, &["your OS", "build failed", "your OS"]);
     project.run(&["restore", &summary(&first)["undo"].to_string()]).exits(0);
     assert_eq!(snapshot(&project), start);
@@ -65,11 +68,25 @@ fn ignored_files_git_keys_and_the_outside_are_closed() {
     }
     let before = snapshot(&project);
     let closed = [
-        ".git/config", ".env", "notes.txt", "out/made.h", "sign.pem", "keys/id_ed25519", "maraging.toml", "docs/how.md",
-        "far.h", "near.h", "folder/config", "../home/outside.c", outside.to_str().unwrap(), "kernel/../.env",
+        ".git/config",
+        ".env",
+        "notes.txt",
+        "out/made.h",
+        "sign.pem",
+        "keys/id_ed25519",
+        "maraging.toml",
+        "docs/how.md",
+        "far.h",
+        "near.h",
+        "folder/config",
+        "../home/outside.c",
+        outside.to_str().unwrap(),
+        "kernel/../.env",
     ];
     let reply = closed.iter().fold(read(json!({"search": "canary"})), |reply, path| {
-        reply.and_call("read_file", json!({"filename": path})).and_call("write_file", json!({"filename": path, "text": "x"}))
+        reply
+            .and_call("read_file", json!({"filename": path}))
+            .and_call("write_file", json!({"filename": path, "text": "x"}))
     });
     let (ran, results) = pursue(&project, &["--allow-edit", "notes.txt"], [reply]);
     assert_eq!(results[0], "No line holds `canary`.");
@@ -88,14 +105,18 @@ fn a_file_that_the_build_may_execute_is_not_changed_without_a_yes() {
     });
     assert_told(&pursue(&project, &[], [reply]).1, &["--allow-edit"; 7]);
     assert_eq!(snapshot(&project), before);
-    assert_told(&pursue(&project, &["--allow-edit", "Makefile"], [edit("Makefile", "-g", "-O1")]).1, &["Edited Makefile"]);
+    assert_told(
+        &pursue(&project, &["--allow-edit", "Makefile"], [edit("Makefile", "-g", "-O1")]).1,
+        &["Edited Makefile"],
+    );
 }
 
 #[test]
 fn the_user_is_asked_about_a_makefile_with_its_diff() {
     let (project, change) = (own_os(), edit("Makefile", "-g", "-O1"));
     let server = ModelServer::scripted([change.clone(), change, finish()]);
-    let mut terminal = Session::start(&project.command(&[&["mend it", "--api-url", &server.url()], &BUILD[..]].concat()));
+    let mut terminal =
+        Session::start(&project.command(&[&["mend it", "--api-url", &server.url()], &BUILD[..]].concat()));
     assert!(terminal.answer("no\r").contains("-O1"));
     terminal.wait_for("the user said no");
     assert!(!project.read("Makefile").contains("-O1"));
@@ -107,7 +128,8 @@ fn the_user_is_asked_about_a_makefile_with_its_diff() {
 #[test]
 fn the_first_request_stays_small_on_a_tree_of_20000_files() {
     let project = own_os();
-    (0..20_000).for_each(|number| _ = project.write(format!("vendor{}/part{}/file{number}.h", number % 100, number % 7), ""));
+    (0..20_000)
+        .for_each(|number| _ = project.write(format!("vendor{}/part{}/file{number}.h", number % 100, number % 7), ""));
     let server = ModelServer::scripted([read(json!({}))]);
     project.run(&[&["mend it", "--max-iterations", "1", "--api-url", &server.url()], &BUILD[..]].concat()).exits(1);
     assert!(server.prompt_tokens()[0] < 3000 && server.requests()[0].to_string().contains("kernel/ (2)"));

@@ -54,7 +54,7 @@ fn a_real_runs_report_keeps_markup_as_text_and_works_by_keyboard_in_any_window()
     );
 
     browser.press("Tab");
-    assert_eq!(browser.eval("document.activeElement.hash"), "#s1");
+    assert_eq!(browser.eval("document.activeElement.hash"), "#proof");
     for (key, step) in [("j", "1"), ("j", "2"), ("j", "3"), ("k", "2"), ("p", "1")] {
         browser.press(key);
         assert_eq!(browser.eval(FOCUSED_STEP), step);
@@ -88,7 +88,7 @@ fn a_killed_chat_shows_each_goal_the_resumption_and_totals_so_far() {
     let mut browser = open_stored(&project, &journal, r#"{"at":"2030-01-01T00:10:00Z","event":{"eve"#);
 
     assert_eq!(browser.texts(".verdict, h1"), ["Not finished", "second"]);
-    assert_eq!(browser.texts("#goals b, #goals a"), ["Proved", "first", "Not finished", "second"]);
+    assert_eq!(browser.texts("#goals b, #goals a"), ["Unchecked", "first", "Not finished", "second"]);
     assert_eq!(browser.texts(".mark b"), ["Proved", "Not proved", "Resumed"]);
     assert_eq!(browser.texts(".totals dd"), ["2", "2.0 s", "1,000", "900", "50"]);
     assert_eq!(browser.texts("#film pre"), [format!("{MARKUP}\n"), "oops\n".into()]);

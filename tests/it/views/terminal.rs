@@ -24,7 +24,7 @@ fn on_terminal(variables: &[(&str, &str)]) -> Ran {
     let mut script = Command::new("script");
     script.env_clear().env("PATH", std::env::var_os("PATH").unwrap()).env("HOME", project.home());
     script.env("TERM", "xterm").env("PROGRAM", env!("CARGO_BIN_EXE_maraging-loop")).envs(variables.iter().copied());
-    script.args(["-qec", &format!("\"$PROGRAM\" greet --api-url {}", server.url()), "/dev/null"]);
+    script.args(["-qec", &format!("\"$PROGRAM\" --goal greet --api-url {}", server.url()), "/dev/null"]);
     Ran::from(script.current_dir(project.root()).output().unwrap()).exits(0)
 }
 

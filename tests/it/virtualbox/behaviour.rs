@@ -81,7 +81,10 @@ pub fn a_reboot_is_a_crash(host: Host) {
 pub fn serial_input_arrives(host: Host) {
     host.project.write("echo.toml", "[[step]]\nserial = 'abc'\n[[step]]\nexpect_serial = '>ABC'\n");
     let echo = "for (;;) { while (!(inb(0x3FD) & 1)); outb(0x3F8, inb(0x3F8) - 32); }";
-    let seen = host.observe(&kernel(&format!("void kernel_main(void) {{ serial_print(\">\"); {echo} }}")), &["--check", "echo.toml"]);
+    let seen = host.observe(
+        &kernel(&format!("void kernel_main(void) {{ serial_print(\">\"); {echo} }}")),
+        &["--check", "echo.toml"],
+    );
     assert_eq!(seen["serial"], ">ABC", "{seen:#}");
 }
 

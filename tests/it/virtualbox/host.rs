@@ -105,7 +105,8 @@ impl Host {
 
     /// Everything that `showvminfo` says, including the state and any lock.
     pub fn vm(&self) -> String {
-        let extra = ["PDM/HaltOnReset", "DBGC/maraging/Provider"].map(|key| self.manage(&format!("getextradata agentos VBoxInternal/{key}")));
+        let extra = ["PDM/HaltOnReset", "DBGC/maraging/Provider"]
+            .map(|key| self.manage(&format!("getextradata agentos VBoxInternal/{key}")));
         self.manage("showvminfo agentos --machinereadable") + &extra.concat()
     }
 

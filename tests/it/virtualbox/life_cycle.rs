@@ -201,11 +201,32 @@ fn after_a_kill_a_saved_state_returns_unless_the_user_has_used_the_vm_since() {
 }
 
 #[test]
+fn a_note_of_version_1_puts_the_vm_back() {
+    let host = Host::with_users_vm();
+    let before = host.vm();
+    // As a killed run of that version left the VM.
+    let folder = host.project.root().canonicalize().unwrap().join(".maraging/virtualbox");
+    host.manage(&format!(
+        "modifyvm agentos --boot1 dvd --uart1 0x03f8 4 --uartmode1 file {}/serial.log",
+        folder.display()
+    ));
+    host.insert(host.project.write(folder.join("boot.iso"), [0; 4096]));
+    let uuid = before.lines().find_map(|line| line.strip_prefix("UUID=")).unwrap().trim_matches('"');
+    let image = serde_json::json!(host.path("my \"old\" image.iso")).to_string();
+    host.project.write(
+        folder.join(format!("{uuid}.json")),
+        include_str!("../stored/virtualbox-1.json").replace("\"IMAGE\"", &image),
+    );
+    host.observe(crate::support::HELLO, &[]);
+    assert_eq!(host.vm(), before);
+}
+
+#[test]
 fn a_note_of_a_newer_version_is_refused() {
     let host = Host::with_users_vm();
     let before = host.vm();
     let uuid = before.split('"').nth(3).unwrap();
-    host.project.write(format!(".maraging/virtualbox/{uuid}.json"), r#"{"version": 2, "settings": []}"#);
+    host.project.write(format!(".maraging/virtualbox/{uuid}.json"), r#"{"version": 3, "settings": []}"#);
     host.project.write("os/kernel.c", HELLO);
     host.run(&["try"]).exits(3).says("newer maraging-loop");
     assert_eq!(host.vm(), before);

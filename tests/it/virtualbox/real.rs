@@ -31,7 +31,8 @@ on_the_real_program! {
 }
 
 fn null_call(host: Host) {
-    let seen = host.observe(&kernel("void (*driver)(void);\nvoid kernel_main(void) { vga_print(\"up\"); driver(); }"), &[]);
+    let seen =
+        host.observe(&kernel("void (*driver)(void);\nvoid kernel_main(void) { vga_print(\"up\"); driver(); }"), &[]);
     assert!(seen["diagnosis"].as_str().unwrap().contains("null function pointer in kernel_main"), "{seen:#}");
     assert_eq!(seen["screen"]["text"], "up");
 }
@@ -55,7 +56,17 @@ fn mouse(host: Host) {
             for (vga_print("ready");;) { int buttons = next() & 7, dx = next(); next(); vga_printf(" %d:%d", buttons, dx); }
         }"#,
     );
-    passes(&host, &source, &["expect_text = 'ready'", "mouse = { dx = 30 }", "mouse = { click = 'right' }", "expect_text = '0:30 2:0 0:0'"], &[]);
+    passes(
+        &host,
+        &source,
+        &[
+            "expect_text = 'ready'",
+            "mouse = { dx = 30 }",
+            "mouse = { click = 'right' }",
+            "expect_text = '0:30 2:0 0:0'",
+        ],
+        &[],
+    );
 }
 
 fn drives(host: Host) {
