@@ -144,7 +144,7 @@ impl UsersBuild {
         let bare = with(None);
         self.warnings.push(
             "this system allows no mount namespace, so inside the project the build can also change .git and \
-             .maraging and read keys, and outside it can change the modes and times of your files."
+             .maraging and read keys, and outside it can list your folders and change the modes and times of files."
                 .into(),
         );
         Ok(bare)

@@ -84,7 +84,8 @@ impl Confinement {
             (Resource::Core, Some(0)),
         ];
         let paths = self.path_rules(program).context("cannot set up Landlock; `--sandbox none` runs without it")?;
-        let mounts = self.script.as_ref().and_then(|script| Some(script.shield.as_ref()?.prepare(&self.writable)));
+        let shield = self.script.as_ref().and_then(|script| script.shield.as_ref());
+        let mounts = shield.map(|shield| shield.prepare(&[program_folders(program), self.readable.clone()].concat(), &self.writable));
         let filter = if self.script.is_some() { &SCRIPT_FILTER } else { &CALL_FILTER };
         Ok(Cage { mounts, paths, filter: filter.as_deref(), limits })
     }
@@ -104,6 +105,8 @@ impl Confinement {
             .add_rules(path_beneath_rules(program_folders(program), read | AccessFs::Execute))?
             .add_rules(path_beneath_rules(&self.readable, read))?
             .add_rules(path_beneath_rules(["/dev/urandom"], read))?
+            // `grub-file` lists the root, and no rule opens a folder without those beneath it. The shield empties them.
+            .add_rules(path_beneath_rules(self.script.as_ref().map(|_| "/"), AccessFs::ReadDir))?
             .add_rules(path_beneath_rules(
                 self.writable.iter().map(PathBuf::as_path).chain([Path::new("/dev/null")]),
                 write,

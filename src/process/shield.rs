@@ -1,4 +1,5 @@
-//! A view of the file system for one program, in which all is read-only but a few folders.
+//! A view of the file system for one program, in which all is read-only but a few folders, and the folders that it
+//! has no business with are empty.
 //!
 //! Landlock cannot close a path beneath an open one, nor stop a change of a file's mode or time. Mounts can.
 
@@ -9,6 +10,9 @@ use std::path::{Path, PathBuf};
 use std::ptr::null;
 
 use rustix::fs::{Mode, OFlags};
+
+/// They hold nothing of the user's, and Landlock closes their files.
+const SYSTEM_FOLDERS: [&str; 4] = ["/dev", "/etc", "/proc", "/sys"];
 
 /// Paths that do not exist are passed over.
 #[derive(Clone, Debug, Default)]
@@ -27,6 +31,8 @@ pub(super) struct Mounts {
     read_only: Vec<CString>,
     /// Each with whether it is a folder.
     hidden: Vec<(CString, bool)>,
+    /// Beside the way to what is open.
+    strangers: Vec<CString>,
     folder: CString,
 }
 
@@ -40,10 +46,12 @@ struct MountAttributes {
 
 impl Shield {
     /// The program runs in the first of `writable`.
-    pub(super) fn prepare(&self, writable: &[PathBuf]) -> Mounts {
+    pub(super) fn prepare(&self, readable: &[PathBuf], writable: &[PathBuf]) -> Mounts {
         let name = |path: &Path| CString::new(path.as_os_str().as_bytes()).unwrap_or_default();
         // A mount would follow a link, and cover something else.
         let is_there = |path: &&PathBuf| path.symlink_metadata().is_ok_and(|found| !found.is_symlink());
+        let open = readable.iter().chain(writable).map(PathBuf::as_path).chain(SYSTEM_FOLDERS.map(Path::new));
+        let open: Vec<_> = open.filter_map(|path| path.canonicalize().ok()).collect();
         let (user, group) = (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
         Mounts {
             identity: [
@@ -54,9 +62,18 @@ impl Shield {
             writable: writable.iter().map(|path| name(path)).collect(),
             read_only: self.read_only.iter().filter(is_there).map(|path| name(path)).collect(),
             hidden: self.hidden.iter().filter(is_there).map(|path| (name(path), path.is_dir())).collect(),
+            strangers: strangers(&open, Path::new("/")).iter().map(|path| name(path)).collect(),
             folder: name(writable.first().map_or(Path::new("/"), PathBuf::as_path)),
         }
     }
+}
+
+/// The topmost folders beneath `folder` that hold nothing of `open`.
+fn strangers(open: &[PathBuf], folder: &Path) -> Vec<PathBuf> {
+    let entries = folder.read_dir().into_iter().flatten().flatten();
+    let folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|entry| entry.path());
+    let closed = folders.filter(|folder| !open.contains(folder));
+    closed.flat_map(|folder| if open.iter().any(|path| path.starts_with(&folder)) { strangers(open, &folder) } else { vec![folder] }).collect()
 }
 
 impl Mounts {
@@ -84,6 +101,10 @@ impl Mounts {
                 true => mount(c"none", path, Some(c"tmpfs"), libc::MS_RDONLY)?,
                 false => mount(c"/dev/null", path, None, libc::MS_BIND)?,
             }
+        }
+        for folder in &self.strangers {
+            // It may be gone by now.
+            let _ = mount(c"none", folder, Some(c"tmpfs"), libc::MS_RDONLY);
         }
         // The old working folder lies under the new mounts.
         Ok(rustix::process::chdir(self.folder.as_c_str())?)

@@ -152,7 +152,8 @@ mod tests {
         #![proptest_config(crate::seeded())]
         #[test]
         fn any_row_of_bytes_is_read_back(bytes in prop::collection::vec(any::<u8>(), 1..16), text in "\\PC{0,16}") {
-            prop_assert_eq!(dumped_bytes(&format!("%1000: {}  {text}", crate::text::hex(&bytes))), bytes);
+            let digits: Vec<_> = bytes.iter().map(|byte| format!("{byte:02x}")).collect();
+            prop_assert_eq!(dumped_bytes(&format!("%1000: {}  {text}", digits.join(" "))), bytes);
         }
 
         #[test]

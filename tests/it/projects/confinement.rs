@@ -36,6 +36,8 @@ fn a_build_reads_no_private_file_and_no_variable() {
         private.iter().map(|path| path.display().to_string()).chain([".env", ".git/config", "link"].map(Into::into));
     is_stopped(&project, &paths.map(|path| format!("grep canary {path}")).collect::<Vec<_>>());
 
+    is_stopped(&project, &["ls ~/.ssh | grep id_rsa".into()]);
+
     let mut command = project.command(&["try", "--build", "make && env > out/env", "--kernel", "out/kernel.elf"]);
     Ran::from(command.env("MY_TOKEN", "canary").output().unwrap()).exits(0);
     assert!(project.read("out/env").contains("PATH=") && !project.read("out/env").contains("canary"));

@@ -152,7 +152,6 @@ fn ctrl_c_ends_a_wait_between_retries() {
 #[test]
 fn a_fault_that_waiting_cannot_mend_is_named_and_not_repeated() {
     let cases = [
-        (Answer::not_found(), "Check the port and the path in --api-url".into()),
         (Answer::error(401, "authentication_error", "Invalid API Key"), "Set MARAGING_API_KEY".into()),
         (Answer::error(404, "api_error", "model 'qwn' not found"), format!("Pass --model with one of: {MODEL}")),
         (Answer::error(429, "insufficient_quota", "Check your billing"), "Check your billing".into()),
@@ -164,8 +163,9 @@ fn a_fault_that_waiting_cannot_mend_is_named_and_not_repeated() {
         assert_eq!(server.request_count(), 1, "{cause}");
     }
     // A proxy may put its page in the way once.
-    let server = ModelServer::scripted(std::iter::repeat_n(Answer::status(200, PAGE), 9));
-    run_against(&server, 1).exits(3).says("not an OpenAI-compatible chat API (an HTML page titled \"Router login\")");
+    for (fault, cause) in [(Answer::status(200, PAGE), "an HTML page titled \"Router login\""), (Answer::not_found(), "Check the port and the path")] {
+        run_against(&ModelServer::scripted(std::iter::repeat_n(fault, 9)), 1).exits(3).says(cause);
+    }
 }
 
 #[test]

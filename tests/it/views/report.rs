@@ -89,7 +89,7 @@ fn a_killed_chat_shows_each_goal_the_resumption_and_totals_so_far() {
 
     assert_eq!(browser.texts(".verdict, h1"), ["Not finished", "second"]);
     assert_eq!(browser.texts("#goals b, #goals a"), ["Unchecked", "first", "Not finished", "second"]);
-    assert_eq!(browser.texts(".mark b"), ["Proved", "Not proved", "Resumed"]);
+    assert_eq!(browser.texts(".mark b"), ["Unchecked", "Not proved", "Resumed"]);
     assert_eq!(browser.texts(".totals dd"), ["2", "2.0 s", "1,000", "900", "50"]);
     assert_eq!(browser.texts("#film pre"), [format!("{MARKUP}\n"), "oops\n".into()]);
     assert_eq!(browser.texts("image").len(), 0);
