@@ -14,12 +14,13 @@ const NOTE_VERSION: u32 = 2;
 const MAX_NOTE_BYTES: usize = 64 << 10;
 /// Added to a VM that has no place for a DVD drive.
 const OUR_CONTROLLER: &str = "maraging-loop";
-/// A reset halts the guest and keeps its screen; the rest opens the debugger's console.
+/// A reset halts the guest and keeps its screen; the rest opens the debugger's console, whose name must be short
+/// enough for a thread's.
 const EXTRA_KEYS: [&str; 4] = [
     "VBoxInternal/PDM/HaltOnReset",
-    "VBoxInternal/DBGC/maraging/Address",
-    "VBoxInternal/DBGC/maraging/StubType",
-    "VBoxInternal/DBGC/maraging/Provider",
+    "VBoxInternal/DBGC/ml/Address",
+    "VBoxInternal/DBGC/ml/StubType",
+    "VBoxInternal/DBGC/ml/Provider",
 ];
 
 /// How the VM was found. The file is named by the VM's UUID, so a note that came with a clone fits no VM.

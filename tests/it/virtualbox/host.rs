@@ -105,7 +105,7 @@ impl Host {
 
     /// Everything that `showvminfo` says, including the state and any lock.
     pub fn vm(&self) -> String {
-        let extra = ["PDM/HaltOnReset", "DBGC/maraging/Provider"]
+        let extra = ["PDM/HaltOnReset", "DBGC/ml/Provider"]
             .map(|key| self.manage(&format!("getextradata agentos VBoxInternal/{key}")));
         self.manage("showvminfo agentos --machinereadable") + &extra.concat()
     }

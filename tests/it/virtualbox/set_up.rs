@@ -46,8 +46,8 @@ fn a_vm_with_a_way_out_boots_only_once_it_is_closed_or_allowed() {
 fn what_virtualbox_cannot_do_points_to_qemu() {
     let host = Host::with_users_vm();
     host.project.write("os/kernel.c", "void kernel_main(void) { for (;;) *(volatile short *)0xB8000 = 0x0741; }\n");
-    host.project.write("serial.toml", "[[step]]\nserial = \"ping\"\n");
-    host.run(&["try", "--check", "serial.toml"]).exits(2).says("--backend qemu");
+    host.project.write("timer.toml", "[[step]]\nexpect_cpu = { irq = 0 }\n");
+    host.run(&["try", "--check", "timer.toml"]).exits(2).says("--backend qemu");
     host.project.write("maraging.toml", "nic = \"rtl8139\"");
     host.run(&["try"]).exits(2).says("network card").says("--backend qemu");
 }
