@@ -74,7 +74,10 @@ pub(super) fn settings(config: &Config) -> String {
         format!("An {card} network card is on the PCI bus, MAC {mac}. You are 10.0.2.15; the only peer is 10.0.2.2.")
     });
     let frozen = config.freeze_sources.then(|| "The sources are frozen: reach the goal by giving input.".to_owned());
-    [video, nic, frozen].into_iter().flatten().collect::<Vec<_>>().join("\n")
+    let own = |said: &str, is_given: bool| (is_given && config.build.is_none()).then(|| said.to_owned());
+    let disk = own("An ATA disk is the primary master.", !config.disk.is_empty());
+    let modules = own("kernel_main(magic, info) gets Multiboot modules.", !config.module.is_empty());
+    [video, nic, disk, modules, frozen].into_iter().flatten().collect::<Vec<_>>().join("\n")
 }
 
 pub(super) fn goal(goal: &str) -> String {

@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use serde::Serialize;
 
 use super::task::{Labelled, Task};
-use super::{Plan, failure, in_parallel, judge};
+use super::{Plan, disk, failure, in_parallel, judge};
 use crate::lab::observation::Severity;
 use crate::lab::{Boot, Lab, Outcome, Trial};
 use crate::proof::{self, Kernel};
@@ -56,6 +56,7 @@ fn try_kernel(plan: &Plan<'_>, task: &Task, kernel: &Labelled, repeat: u32) -> R
     if !kernel.must_pass {
         config.timeout_seconds = config.timeout_seconds.min(QUICK_TIMEOUT_SECONDS);
     }
+    let steps = disk::lay_out(&workspace, &task.disk, &task.steps)?;
     let mut lab = Lab::new(&workspace, &config)?;
     let as_judged =
         repeat.is_multiple_of(2) && lab.compile(&sources)?.iter().all(|found| found.severity != Severity::Error);
@@ -63,7 +64,7 @@ fn try_kernel(plan: &Plan<'_>, task: &Task, kernel: &Labelled, repeat: u32) -> R
         outputs::publish(&workspace, lab.image_of(&sources))?;
         judge(&workspace, task, plan.config)?
     } else {
-        proof::play(&mut lab, Kernel::Sources(&sources), &Trial::glance(Boot::Direct, &task.steps))?
+        proof::play(&mut lab, Kernel::Sources(&sources), &Trial::glance(Boot::Direct, &steps))?
     };
     let built = observation.outcome != Outcome::BuildFailed;
     Ok(Finding {

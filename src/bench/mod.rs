@@ -1,6 +1,7 @@
 //! Measures a model on tasks whose checks it never sees.
 
 mod attempt;
+mod disk;
 pub(crate) mod labels;
 pub(crate) mod results;
 pub(crate) mod task;
@@ -74,9 +75,10 @@ fn put_sources(workspace: &Workspace, sources: &Texts) -> Result<()> {
 /// Runs the task's check on the last kernel that was built in the workspace. The model chose its sources.
 fn judge(workspace: &Workspace, task: &Task, config: &Config) -> Result<Observation> {
     let (config, kernel) = (task.configure(config), Path::new("os/kernel.bin"));
+    let steps = disk::lay_out(workspace, &task.disk, &task.steps)?;
     let booting = Config { kernel: workspace.root().join(kernel).exists().then(|| kernel.into()), ..config.clone() };
     let image = ForeignImage::open(workspace.root(), &booting)?.ok_or_else(|| refusal!("no kernel was built"))?;
-    proof::play(&mut Lab::new(workspace, &config)?, Kernel::Image(image), &Trial::thorough(Boot::Iso, &task.steps))
+    proof::play(&mut Lab::new(workspace, &config)?, Kernel::Image(image), &Trial::thorough(Boot::Iso, &steps))
 }
 
 /// Why a kernel did not pass, in one line.

@@ -7,7 +7,7 @@ use anyhow::Result;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::Texts;
+use super::{Texts, disk};
 use crate::check::{self, Step};
 use crate::config::{Backend, Config, Nic, VideoMode};
 use crate::error::{refusal, refuse};
@@ -33,6 +33,8 @@ pub(crate) struct Task {
     pub(crate) goal: String,
     pub(crate) nic: Nic,
     video: Option<VideoMode>,
+    /// The files of the archive on its disk.
+    pub(super) disk: Texts,
     pub(super) steps: Vec<Step>,
     /// What `os/` holds when the model begins.
     pub(super) start: Texts,
@@ -50,6 +52,8 @@ struct TaskFile {
     goal: String,
     nic: Option<Nic>,
     video: Option<VideoMode>,
+    #[serde(default)]
+    disk: Texts,
 }
 
 #[derive(Deserialize)]
@@ -89,9 +93,12 @@ impl Task {
                 "{origin} has format version {version}, and this release reads {FORMAT_VERSION}. Upgrade maraging-loop."
             );
         }
-        let TaskFile { tier, goal, nic, video, .. } = parse_toml(content(TASK_FILE)?, &origin)?;
+        let TaskFile { tier, goal, nic, video, disk, .. } = parse_toml(content(TASK_FILE)?, &origin)?;
         let nic = nic.unwrap_or(Nic::None);
         let steps = check::parse_check_file(content(CHECK_FILE)?, &format!("{name}/{CHECK_FILE}"))?;
+        if let Some(name) = disk.keys().find(|name| !name.is_ascii() || name.len() > 99) {
+            refuse!("{origin}: `{name}` on the disk needs a name of at most 99 ASCII characters");
+        }
         if goal.trim().is_empty() {
             refuse!("{origin}: the goal is blank");
         }
@@ -102,13 +109,14 @@ impl Task {
             refuse!("{name}/{CHECK_FILE} uses the network: add nic = \"rtl8139\" to {origin}");
         }
         let start = overlay(name, &files, START, Texts::new())?;
-        let fingerprint = text::fingerprint([serde_json::to_vec(&(&goal, nic, video, &steps, &start))?]);
-        Ok(Self { name: name.into(), tier, goal, nic, video, steps, start, fingerprint, files })
+        let fingerprint = text::fingerprint([serde_json::to_string(&(&goal, nic, video, &steps, &start))?].into_iter().chain(disk.iter().map(|(name, text)| format!("{name} {text}"))));
+        Ok(Self { name: name.into(), tier, goal, nic, video, disk, steps, start, fingerprint, files })
     }
 
     /// The user's settings with this task's machine. It is QEMU, as only that has a mouse and a network.
     pub(super) fn configure(&self, config: &Config) -> Config {
-        Config { backend: Backend::Qemu, nic: self.nic, video: self.video, ..config.without_project() }
+        let disk = self.disk.keys().take(1).map(|_| disk::IMAGE.into()).collect();
+        Config { backend: Backend::Qemu, nic: self.nic, video: self.video, disk, ..config.without_project() }
     }
 
     /// The solution, the wrong solutions and any broken start.

@@ -126,7 +126,7 @@ impl Evidence<'_> {
     }
 }
 
-fn register_value(register: Register, r: &Registers) -> Option<u32> {
+pub(super) fn register_value(register: Register, r: &Registers) -> Option<u32> {
     let index = |first: Register| (register as usize).checked_sub(first as usize).filter(|&index| index < 8);
     let all = [r.eax, r.ecx, r.edx, r.ebx, r.esp, r.ebp, r.esi, r.edi];
     let byte = index(Register::AL).map(|index| all[index % 4] >> (index / 4 * 8) & 0xFF);

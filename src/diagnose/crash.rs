@@ -3,6 +3,7 @@
 use iced_x86::Mnemonic;
 
 use super::fault::{self, DIVIDE_ERROR, DOUBLE_FAULT, INVALID_OPCODE, PAGE_FAULT};
+use super::origin::{Cause, CauseKind, Suspect};
 use super::tables::has_no_idt;
 use super::{Death, Evidence, Finding, code, place, stall};
 use crate::vm::state::{Activity, Crash, Registers, Trap, TrapKind};
@@ -122,11 +123,21 @@ fn exception(evidence: &Evidence<'_>, trap: &Trap) -> Finding {
         let inside = via.function.as_ref().filter(|_| frames.first().is_some_and(|own| own.function != via.function));
         let place =
             inside.map_or_else(|| place(&frames), |function| format!("in {function}, called {}", place(&frames)));
-        Finding { diagnosis: fault::cause(evidence, trap, &place), frames, ..Finding::default() }
+        let diagnosis = fault::cause(evidence, trap, &place);
+        Finding { suspect: bad_pointer(evidence, trap, &diagnosis), diagnosis, frames, ..Finding::default() }
     } else {
         wild_jump(evidence, registers)
     };
     Finding { exception: Some((trap.vector, trap.error_code)), ..finding }
+}
+
+/// The variable or heap word from which a faulting access took its address. A local one is in plain sight.
+fn bad_pointer(evidence: &Evidence<'_>, trap: &Trap, diagnosis: &str) -> Option<Suspect> {
+    let registers = &trap.registers;
+    let base = Some(evidence.instruction(registers.eip).memory_base()).filter(|_| trap.vector == PAGE_FAULT)?;
+    let word = evidence.loaded_from(base, registers.eip, registers).filter(|word| word.abs_diff(registers.ebp) > 4096)?;
+    let is_the_address = registers.cr2.wrapping_sub(evidence.word(word)?) < 4096 && trap.error_code & 1 == 0;
+    is_the_address.then(|| Suspect::new(CauseKind::PointerWritten, word, 4, diagnosis.into()))
 }
 
 /// An interrupt whose delivery raised `first`.
@@ -144,8 +155,21 @@ fn undeliverable(evidence: &Evidence<'_>, origin: &Trap, first: &Trap) -> Findin
     } else {
         format!("`int {vector:#x}` ran {place}")
     };
+    if let Some((table, load)) = evidence.table_given_to_lidt() {
+        let diagnosis = format!(
+            "{what}, but the IDT's limit is {} and its base {:#x}: `lidt` in {load} is given the table `{table}` itself. \
+             It takes an IDT pointer: a packed 16-bit limit and 32-bit address.",
+            registers.idt.limit, registers.idt.base
+        );
+        return Finding { frames, diagnosis, cause: Some(Cause::at(CauseKind::IdtPointerWrong, &load)), ..Finding::default() };
+    }
+    let mut suspect = None;
     let mut diagnosis = match evidence.gate_problem(registers, vector) {
-        Some((why, fix)) => format!("{what}, but {why}. {fix}"),
+        Some((why, fix)) => {
+            let gate = evidence.gate(registers, vector).map(|_| registers.idt.base.wrapping_add(8 * u32::from(vector)));
+            suspect = gate.map(|gate| Suspect::new(CauseKind::IdtOverwritten, gate, 8, format!("{what}, but {why}.")));
+            format!("{what}, but {why}. {fix}")
+        }
         None if !is_irq && registers.cs & 3 == 3 && first.error_code & 2 != 0 => {
             format!("{what} in ring 3, but its gate is for ring 0. Give it the flags 0xEE.")
         }
@@ -161,7 +185,7 @@ fn undeliverable(evidence: &Evidence<'_>, origin: &Trap, first: &Trap) -> Findin
     if is_irq && vector < 32 {
         diagnosis += " The PIC is not remapped either: move IRQs to vectors 32 to 47 before sti.";
     }
-    Finding { frames, diagnosis, ..Finding::default() }
+    Finding { frames, diagnosis, suspect, ..Finding::default() }
 }
 
 /// The processor is outside the kernel's code. Executing zeros leaves the stack as the jump left it.
@@ -184,14 +208,16 @@ fn wild_jump(evidence: &Evidence<'_>, registers: &Registers) -> Finding {
     let is_direct = |call: &iced_x86::Instruction| {
         call.op0_kind() == iced_x86::OpKind::NearBranch32 && evidence.is_code(call.near_branch32())
     };
-    if call.is_some_and(|call| !is_direct(&call)) {
+    if let Some(call) = call.filter(|call| !is_direct(call)) {
         let frames = evidence.locate_all(evidence.callers(registers));
+        let word = evidence.call_pointer(&call, registers);
+        let value = word.and_then(|word| evidence.word(word)).filter(|&value| led_here(value));
+        let target = value.filter(|&value| value != 0).map_or(target, |value| format!("{value:#x}, outside the kernel's code"));
         let pointer = if eip == 0 { "null" } else { "bad" };
-        let diagnosis = format!(
-            "A call through a {pointer} function pointer {} went to {target}. Set the pointer, or test it before the call.",
-            place(&frames)
-        );
-        return finding(frames, diagnosis);
+        let facts = format!("A call through a {pointer} function pointer {} went to {target}.", place(&frames));
+        let diagnosis = format!("{facts} Set the pointer, or test it before the call.");
+        let suspect = value.and(word).map(|word| Suspect::new(CauseKind::FunctionPointerWritten, word, 4, facts));
+        return Finding { suspect, ..finding(frames, diagnosis) };
     }
     let Some(popped) = popped else {
         let frames = evidence.locate_all(evidence.callers(registers));
@@ -223,10 +249,12 @@ fn wild_jump(evidence: &Evidence<'_>, registers: &Registers) -> Finding {
     } else {
         format!("; the last call below it on the stack was made {}", place(&frames))
     };
-    let diagnosis = format!(
-        "A wild return went to {popped:#x}{text}, outside the kernel's code: the return address on the stack was overwritten or never there{last}. Look for a local array that overflows, or unbalanced pushes and pops."
+    let facts = format!(
+        "A wild return went to {popped:#x}{text}, outside the kernel's code: the return address on the stack was overwritten"
     );
-    finding(frames, diagnosis)
+    let diagnosis = format!("{facts} or never there{last}. Look for a local array that overflows, or unbalanced pushes and pops.");
+    let suspect = Some(Suspect::new(CauseKind::ReturnAddressOverwritten, esp.wrapping_sub(4), 4, format!("{facts}.")));
+    Finding { suspect, ..finding(frames, diagnosis) }
 }
 
 /// A handler that returns to the instruction that faulted, which faults again.

@@ -3,11 +3,15 @@
 mod code;
 mod crash;
 mod fault;
+mod history;
 mod link;
+mod origin;
 mod output;
 mod stack;
 mod stall;
 pub(crate) mod tables;
+
+use origin::Suspect;
 
 use crate::screen::TextScreen;
 use crate::symbols::{Executable, Location};
@@ -15,9 +19,11 @@ use crate::vm::state::{Activity, Crash, MachineState, Registers};
 
 pub(crate) use code::{port_just_read, port_name};
 pub(crate) use link::explain_build_failure;
+pub(crate) use origin::{Cause, blame};
 pub(crate) use stack::describe_stack;
 
 /// All that the rules may look at.
+#[derive(Clone, Copy)]
 pub(crate) struct Evidence<'a> {
     pub(crate) state: &'a MachineState,
     pub(crate) executable: Option<&'a Executable>,
@@ -52,6 +58,8 @@ pub(crate) struct Finding {
     /// The port that a waiting loop reads.
     pub(crate) polled_port: Option<u16>,
     pub(crate) death: Option<Death>,
+    pub(crate) cause: Option<Cause>,
+    pub(crate) suspect: Option<Suspect>,
 }
 
 /// An exception in whose handler the kernel has stopped for good.
@@ -70,7 +78,13 @@ impl Finding {
 
 pub(crate) fn diagnose(evidence: &Evidence<'_>) -> Finding {
     let mut finding = match &evidence.state.activity {
-        Activity::Crashed(crash) => crash::explain(evidence, crash),
+        Activity::Crashed(crash) => {
+            let shown = crash::explain(evidence, crash);
+            match history::explain(evidence) {
+                Some(earlier) => Finding { exception: shown.exception, ..earlier },
+                None => shown,
+            }
+        }
         _ => crash::storm(evidence)
             .or_else(|| crash::handler_never_returned(evidence))
             .unwrap_or_else(|| stall::explain(evidence)),
@@ -79,8 +93,10 @@ pub(crate) fn diagnose(evidence: &Evidence<'_>) -> Finding {
         finding.diagnosis = format!("{} {}", crash::NOT_ENTERED, finding.diagnosis).trim_end().into();
     }
     let is_explained = !finding.diagnosis.is_empty();
-    let about_output = output::invisible_text(evidence)
-        .or_else(|| output::nothing_shown(evidence, &finding).filter(|_| !is_explained));
+    let mut about_output = output::invisible_text(evidence);
+    if about_output.is_none() && !is_explained {
+        (about_output, finding.suspect) = output::nothing_shown(evidence, &finding).map_or((None, None), |(said, suspect)| (Some(said), suspect));
+    }
     finding.diagnosis = [finding.diagnosis]
         .into_iter()
         .chain(about_output)

@@ -1,5 +1,6 @@
 //! Why the screen shows less than the kernel meant it to.
 
+use super::origin::{CauseKind, Suspect};
 use super::{Evidence, Finding, place};
 use crate::vm::state::Activity;
 use crate::{screen, text};
@@ -23,12 +24,12 @@ pub(super) fn invisible_text(evidence: &Evidence<'_>) -> Option<String> {
     })
 }
 
-pub(super) fn nothing_shown(evidence: &Evidence<'_>, finding: &Finding) -> Option<String> {
+pub(super) fn nothing_shown(evidence: &Evidence<'_>, finding: &Finding) -> Option<(String, Option<Suspect>)> {
     if !evidence.screen_is_blank {
         return None;
     }
     if evidence.text.is_none() {
-        return Some("A graphics mode is set, but every pixel is black: nothing was written to the framebuffer, at 0xE0000000 for VBE and 0xA0000 for mode 13h.".into());
+        return Some(("A graphics mode is set, but every pixel is black: nothing was written to the framebuffer, at 0xE0000000 for VBE and 0xA0000 for mode 13h.".into(), None));
     }
     let may_look = evidence.state.pics.is_some();
     if let Some((address, found)) = MISTAKEN_ADDRESSES
@@ -36,9 +37,10 @@ pub(super) fn nothing_shown(evidence: &Evidence<'_>, finding: &Finding) -> Optio
         .filter(|_| may_look)
         .find_map(|address| Some((address, text_cells_at(evidence, address)?)))
     {
-        return Some(format!(
+        let said = format!(
             "Nothing was written to the screen: the text \"{found}\" went to the wrong address, 0x{address:X}. Video memory is at 0xB8000."
-        ));
+        );
+        return Some((said.clone(), Some(Suspect::new(CauseKind::WrongScreenAddress, address, 2, said))));
     }
     let awaits_input = evidence.state.activity == Activity::Idle || finding.polled_port.is_some();
     if evidence.has_other_output || (awaits_input && !evidence.got_keys) {
@@ -49,7 +51,10 @@ pub(super) fn nothing_shown(evidence: &Evidence<'_>, finding: &Finding) -> Optio
     } else {
         String::new()
     };
-    Some(format!("Nothing was written to the screen, whose text memory is at 0xB8000, or all was cleared again.{busy}"))
+    let said = format!("Nothing was written to the screen, whose text memory is at 0xB8000, or all was cleared again.{busy}");
+    // Watching costs a boot, and a busy kernel's is long.
+    let pixels = busy.is_empty().then(|| Suspect::new(CauseKind::PixelsInTextMode, 0xA_0000, 320 * 200, String::new()));
+    Some((said, pixels))
 }
 
 /// Characters that alternate with one attribute, as on a text screen.

@@ -1,7 +1,9 @@
 //! A kernel that has not crashed: why it would never see an interrupt, a key or the end of its wait.
 
+use super::origin::{Cause, CauseKind};
 use super::tables::has_no_idt;
 use super::{Evidence, Finding, code, fault, place};
+use crate::symbols::Location;
 use crate::vm::state::{Activity, Pic, Registers, Trap, TrapKind};
 
 const KEYBOARD: u8 = 1;
@@ -50,6 +52,13 @@ pub(super) fn explain(evidence: &Evidence<'_>) -> Finding {
     if !registers.protected_mode() {
         return Finding { frames, polled_port, ..Finding::default() };
     }
+    if let Some(own) = frames.first().filter(|own| is_running && condition_is_compiled_away(evidence, own)) {
+        let diagnosis = format!(
+            "The loop {place} was compiled to a jump to itself: it never reads its condition again. Declare a variable \
+             that a handler or a device changes as volatile."
+        );
+        return Finding { cause: Some(Cause::at(CauseKind::LoopReadsNothing, own)), diagnosis, frames, ..Finding::default() };
+    }
     let diagnosis = polled_port.and_then(|port| polls_in_vain(evidence, port, &place));
     let diagnosis = diagnosis.or_else(|| RULES.iter().find_map(|rule| rule(evidence, &place))).unwrap_or_default();
     Finding { frames, diagnosis, polled_port, ..Finding::default() }
@@ -90,6 +99,15 @@ impl Evidence<'_> {
         let status = self.state.ps2_status.filter(|status| status & BYTE_WAITING != 0)?;
         Some(if status & FROM_MOUSE == 0 { KEYBOARD } else { MOUSE })
     }
+}
+
+/// `while (1)` is meant to jump to itself, and `while (ticks < end)` is not.
+fn condition_is_compiled_away(evidence: &Evidence<'_>, place: &Location) -> bool {
+    let condition = place.source.as_ref().and_then(|source| source.split_once("while")?.1.trim_start().strip_prefix('('));
+    let is_constant = |condition: &str| ["1", "true", "TRUE", "!0"].iter().any(|constant| condition.trim_start().starts_with(constant));
+    evidence.code(evidence.registers().eip, 2) == [0xEB, 0xFE]
+        && evidence.registers().interrupts_on()
+        && condition.is_some_and(|condition| !is_constant(condition))
 }
 
 fn line_name(irq: u8) -> String {
@@ -169,13 +187,21 @@ fn irq_never_acknowledged(evidence: &Evidence<'_>, _: &str) -> Option<String> {
     let in_service = |&irq: &u8| evidence.line(irq).is_some_and(|(pic, bit, _)| pic.in_service & bit != 0);
     let irq = (8..16).chain(0..8).find(in_service).filter(|_| evidence.awaits_interrupts())?;
     let (line, ports) = match irq {
-        CASCADE => ("An IRQ of the second PIC".into(), "outb(0xA0, 0x20) and outb(0x20, 0x20)"),
+        CASCADE => {
+            let last = evidence.state.traps.recent.iter().rev().filter(|trap| trap.kind == TrapKind::Irq);
+            let mut lines = last.filter_map(|trap| (8..16).find(|&irq| evidence.line(irq).is_some_and(|line| line.2 == trap.vector)));
+            let line = lines.next().or((8..16).find(|&irq| evidence.deliveries(irq) > 0));
+            return Some(format!(
+                "{} was acknowledged on the second PIC only. The cascade is still in service on the first PIC, which \
+                 holds back IRQs 8 to 15. End its handler with outb(0xA0, 0x20) and outb(0x20, 0x20).",
+                line.map_or_else(|| "An IRQ".into(), line_name)
+            ));
+        }
         8.. => (line_name(irq), "outb(0xA0, 0x20) and outb(0x20, 0x20)"),
         _ => (line_name(irq), "outb(0x20, 0x20)"),
     };
     let handler = evidence
         .handler(irq)
-        .filter(|_| irq != CASCADE)
         .map_or_else(|| "its handler".into(), |handler| evidence.name_of(handler));
     Some(format!(
         "{line} is still in service: no end-of-interrupt (EOI) was sent, so the PIC holds back that line and all below it. End {handler} with {ports}."

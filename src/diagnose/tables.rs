@@ -1,6 +1,7 @@
 //! The IDT and the GDT: what they hold, and why the processor would refuse an entry.
 
 use super::Evidence;
+use crate::symbols::Location;
 use crate::vm::state::{Registers, Table};
 
 const PRESENT: u8 = 0x80;
@@ -160,6 +161,21 @@ impl Evidence<'_> {
         (0x1F..=0x20).contains(&registers.gdt.limit)
             && entry(0x08) == Some([0; 8])
             && entry(0x10).is_some_and(|code| code[5] & 0xFE == 0x9A)
+    }
+
+    /// The table's name and the place, if an `lidt` of the kernel's has loaded that table's first bytes as a pointer.
+    pub(super) fn table_given_to_lidt(&self) -> Option<(String, Location)> {
+        let (executable, idt) = (self.executable?, self.registers().idt);
+        let loaded = [&(idt.limit as u16).to_le_bytes()[..], &idt.base.to_le_bytes()].concat();
+        let mut tables = executable.symbols().iter().filter(|symbol| symbol.size >= 256 && !executable.is_code(symbol.address));
+        tables.find_map(|table| {
+            let lidt = [&[0x0F, 0x01, 0x1D][..], &table.address.to_le_bytes()].concat();
+            let at = executable.segments.iter().find_map(|segment| {
+                let offset = executable.contents(segment).windows(lidt.len()).position(|code| code == lidt)?;
+                Some(segment.addresses.start + offset as u32)
+            })?;
+            ((self.memory)(table.address, 6)? == loaded).then(|| (table.name.clone(), self.locate(at)))
+        })
     }
 
     /// A table register that points outside the kernel.

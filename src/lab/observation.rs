@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use crate::build::{Diagnostic, Severity};
 use crate::check::Step;
+use crate::diagnose::Cause;
 pub(crate) use crate::symbols::Location;
 
 pub(crate) type Png = Arc<[u8]>;
@@ -51,6 +52,8 @@ pub(crate) struct Observation {
     pub(crate) died_in_handler: bool,
     /// Empty when nothing looks wrong.
     pub(crate) diagnosis: String,
+    /// Where the fault was made, if that is known and need not be `location`.
+    pub(crate) cause: Option<Cause>,
     /// `None` when nothing was booted.
     pub(crate) screen: Option<Screen>,
     /// From the workspace's root.

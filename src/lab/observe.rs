@@ -13,7 +13,7 @@ use crate::diagnose::{self, Evidence, Finding};
 use crate::screen::{PLAIN, TextScreen};
 use crate::text;
 use crate::vm::Medium;
-use crate::vm::state::Activity;
+use crate::vm::state::{Activity, MouseHistory};
 
 /// Of each port's output; checks see far more.
 const MAX_OUTPUT_CHARACTERS: usize = 4000;
@@ -65,10 +65,18 @@ impl Guest<'_> {
         let (text, picture) = (self.machine.text_screen()?, self.machine.picture()?);
         let blank = text.as_ref().map_or_else(|| is_black(&picture), TextScreen::is_blank);
         let is_as_wanted = !checks.is_empty() && checks.iter().all(|check| check.passed);
-        let (finding, activity) = self.with_evidence(text.as_ref(), blank && !is_as_wanted, |evidence| {
+        let (mut finding, activity) = self.with_evidence(text.as_ref(), blank && !is_as_wanted, |evidence| {
             (diagnose::diagnose(evidence), evidence.state.activity.clone())
         })?;
         let is_expected = finding.death.as_ref().map(|death| self.checks_expect(death)).transpose()?;
+        if is_expected != Some(true) {
+            self.find_writer(&mut finding)?;
+        }
+        let has_failed = checks.iter().any(|check| !check.passed);
+        if has_failed && self.session.got_mouse && self.machine.mouse_history().is_some_and(MouseHistory::has_wheel) {
+            let fact = "The sample rates 200, 100, 80 have put the mouse in wheel mode, so each of its packets has four bytes.";
+            finding.diagnosis = format!("{} {fact}", finding.diagnosis).trim_start().into();
+        }
         let session = &mut *self.session;
         let readable = match &text {
             Some(text) => text.text(),
@@ -90,6 +98,7 @@ impl Guest<'_> {
             backtrace: frames.collect(),
             polling: finding.polled_port.map(diagnose::port_name),
             diagnosis: finding.diagnosis,
+            cause: finding.cause,
             screen: Some(Screen {
                 mode: if text.is_some() { ScreenMode::Text } else { ScreenMode::Graphics },
                 width: picture.width(),

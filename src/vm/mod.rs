@@ -74,6 +74,8 @@ pub(crate) struct KernelLayout {
 pub(crate) enum Probe {
     /// Records each change of the memory at these virtual addresses.
     Writes(Range<u32>),
+    /// Records the first write there, without the bytes, and halts the guest.
+    FirstWrite(Range<u32>),
     /// Halts the guest as it enters `handler` for an exception that was raised at `raised_at`.
     Exception { handler: u32, raised_at: u32 },
 }
@@ -199,11 +201,6 @@ pub(crate) trait Machine {
 
     /// Reads at a virtual address. `None` where nothing is mapped, or the back end cannot look.
     fn read_memory(&mut self, address: u32, length: usize) -> Result<Option<Vec<u8>>>;
-
-    /// As `read_memory`, at a physical address in RAM.
-    fn read_physical(&mut self, _address: u32, _length: usize) -> Result<Option<Vec<u8>>> {
-        Ok(None)
-    }
 
     /// Runs for a moment, and says whether all memory but the top of the stack has stayed as it was.
     fn memory_rests(&mut self) -> Result<bool> {

@@ -164,6 +164,14 @@ pub(crate) struct MouseHistory {
     pub(crate) packets: u64,
 }
 
+impl MouseHistory {
+    /// Since its last reset it has been given the three sample rates that switch a wheel on.
+    pub(crate) fn has_wheel(&self) -> bool {
+        let since_reset = self.commands.rsplit(|&command| command == 0xFF).next().unwrap_or_default();
+        since_reset.windows(6).any(|commands| commands == [0xF3, 200, 0xF3, 100, 0xF3, 80])
+    }
+}
+
 /// One 8259 interrupt controller.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Pic {

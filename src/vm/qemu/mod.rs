@@ -195,10 +195,6 @@ impl Machine for Qemu {
         Ok(self.on_guest(|guest| guest.channels.read_memory(address, length))?.flatten())
     }
 
-    fn read_physical(&mut self, address: u32, length: usize) -> Result<Option<Vec<u8>>> {
-        Ok(self.guest()?.channels.ram.read(address.into(), length))
-    }
-
     fn memory_rests(&mut self) -> Result<bool> {
         Ok(self.on_guest(Guest::memory_rests)?.unwrap_or(false))
     }

@@ -26,7 +26,7 @@ fn stack_watchpoints(set: bool, kernel: &KernelLayout) -> Vec<String> {
 
 fn probe_packet(set: bool, probe: &Probe) -> String {
     match probe {
-        Probe::Writes(range) => watchpoint(set, range),
+        Probe::Writes(range) | Probe::FirstWrite(range) => watchpoint(set, range),
         Probe::Exception { handler, .. } => breakpoint(set, *handler),
     }
 }
@@ -108,6 +108,11 @@ impl Guest {
                     let (registers, stack) = (self.registers.clone(), self.stack()?);
                     self.stops.writes.push(Write { registers, stack, before, after });
                 }
+            }
+            Probe::FirstWrite(_) => {
+                let (registers, stack) = (self.registers.clone(), self.stack()?);
+                self.stops.writes.push(Write { registers, stack, before: Vec::new(), after: Vec::new() });
+                self.activity = Activity::Halted;
             }
             Probe::Exception { raised_at, .. } => {
                 let last = self.channels.log.traps.last_exception.as_ref();

@@ -17,7 +17,9 @@ fn every_reference_passes(boot: &str, optimize: &str) {
         project.write("os/kernel.c", &source);
         project.write("check.toml", reference(&format!("{name}.toml")));
         let nic = if summary.contains("--nic rtl8139") { "rtl8139" } else { "none" };
-        let ran = project.run(&["try", "--json", "--check", "check.toml", "--boot", boot, "--nic", nic]);
+        project.write("disk.img", [0; 512]);
+        let disk: &[&str] = if summary.contains("--disk") { &["--disk", "disk.img"] } else { &[] };
+        let ran = project.run(&[&["try", "--json", "--check", "check.toml", "--boot", boot, "--nic", nic], disk].concat());
         assert_eq!(ran.code, Some(0), "{name}: {ran:?}");
         let observation = ran.json();
         assert_eq!((&observation["diagnostics"], &observation["diagnosis"]), (&json!([]), &json!("")), "{name}");

@@ -2,6 +2,7 @@
 
 mod build;
 mod cases;
+mod causes;
 mod hostile;
 mod images;
 mod input;
