@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::results::Attempt;
 use super::task::Task;
-use super::{failure, judge, put_sources};
+use super::{disk, failure, judge, put_sources};
 use crate::config::Config;
 use crate::error::{Exit, Refusal};
 use crate::event::{Event, Summary};
@@ -32,6 +32,7 @@ pub(super) fn make(folder: &Workspace, task: &Task, repeat: u32, config: &Config
     }
     let workspace = Workspace::open(&folder.folder_path(&format!("attempts/{name}"))?)?;
     put_sources(&workspace, &task.start)?;
+    disk::lay_out(&workspace, &task.disk, &[])?;
     let summary = work(&workspace, &task.goal, &task.configure(config), model)?;
     let failure = match judge(&workspace, task, config) {
         Ok(observation) => failure(&observation),

@@ -109,7 +109,11 @@ impl Task {
             refuse!("{name}/{CHECK_FILE} uses the network: add nic = \"rtl8139\" to {origin}");
         }
         let start = overlay(name, &files, START, Texts::new())?;
-        let fingerprint = text::fingerprint([serde_json::to_string(&(&goal, nic, video, &steps, &start))?].into_iter().chain(disk.iter().map(|(name, text)| format!("{name} {text}"))));
+        let fingerprint = text::fingerprint(
+            [serde_json::to_string(&(&goal, nic, video, &steps, &start))?]
+                .into_iter()
+                .chain(disk.iter().map(|(name, text)| format!("{name} {text}"))),
+        );
         Ok(Self { name: name.into(), tier, goal, nic, video, disk, steps, start, fingerprint, files })
     }
 

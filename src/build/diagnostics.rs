@@ -102,6 +102,8 @@ fn useful_part(note: &str) -> Option<String> {
 /// As `parse`, for a tool that failed: there is at least one error, whatever it printed.
 pub(super) fn parse_failure(log: &str, unit: Option<&str>) -> Vec<Diagnostic> {
     let mut found = parse(log);
+    // The assembler names a line of the compiler's output, which nobody has.
+    found.iter_mut().filter(|one| one.file.is_none()).for_each(|one| one.file = unit.map(Into::into));
     if !found.iter().any(Diagnostic::is_error) {
         let lines = log
             .lines()

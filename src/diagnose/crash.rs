@@ -135,7 +135,8 @@ fn exception(evidence: &Evidence<'_>, trap: &Trap) -> Finding {
 fn bad_pointer(evidence: &Evidence<'_>, trap: &Trap, diagnosis: &str) -> Option<Suspect> {
     let registers = &trap.registers;
     let base = Some(evidence.instruction(registers.eip).memory_base()).filter(|_| trap.vector == PAGE_FAULT)?;
-    let word = evidence.loaded_from(base, registers.eip, registers).filter(|word| word.abs_diff(registers.ebp) > 4096)?;
+    let word =
+        evidence.loaded_from(base, registers.eip, registers).filter(|word| word.abs_diff(registers.ebp) > 4096)?;
     let is_the_address = registers.cr2.wrapping_sub(evidence.word(word)?) < 4096 && trap.error_code & 1 == 0;
     is_the_address.then(|| Suspect::new(CauseKind::PointerWritten, word, 4, diagnosis.into()))
 }
@@ -161,7 +162,12 @@ fn undeliverable(evidence: &Evidence<'_>, origin: &Trap, first: &Trap) -> Findin
              It takes an IDT pointer: a packed 16-bit limit and 32-bit address.",
             registers.idt.limit, registers.idt.base
         );
-        return Finding { frames, diagnosis, cause: Some(Cause::at(CauseKind::IdtPointerWrong, &load)), ..Finding::default() };
+        return Finding {
+            frames,
+            diagnosis,
+            cause: Some(Cause::at(CauseKind::IdtPointerWrong, &load)),
+            ..Finding::default()
+        };
     }
     let mut suspect = None;
     let mut diagnosis = match evidence.gate_problem(registers, vector) {
@@ -212,7 +218,8 @@ fn wild_jump(evidence: &Evidence<'_>, registers: &Registers) -> Finding {
         let frames = evidence.locate_all(evidence.callers(registers));
         let word = evidence.call_pointer(&call, registers);
         let value = word.and_then(|word| evidence.word(word)).filter(|&value| led_here(value));
-        let target = value.filter(|&value| value != 0).map_or(target, |value| format!("{value:#x}, outside the kernel's code"));
+        let target =
+            value.filter(|&value| value != 0).map_or(target, |value| format!("{value:#x}, outside the kernel's code"));
         let pointer = if eip == 0 { "null" } else { "bad" };
         let facts = format!("A call through a {pointer} function pointer {} went to {target}.", place(&frames));
         let diagnosis = format!("{facts} Set the pointer, or test it before the call.");
@@ -252,7 +259,8 @@ fn wild_jump(evidence: &Evidence<'_>, registers: &Registers) -> Finding {
     let facts = format!(
         "A wild return went to {popped:#x}{text}, outside the kernel's code: the return address on the stack was overwritten"
     );
-    let diagnosis = format!("{facts} or never there{last}. Look for a local array that overflows, or unbalanced pushes and pops.");
+    let diagnosis =
+        format!("{facts} or never there{last}. Look for a local array that overflows, or unbalanced pushes and pops.");
     let suspect = Some(Suspect::new(CauseKind::ReturnAddressOverwritten, esp.wrapping_sub(4), 4, format!("{facts}.")));
     Finding { suspect, ..finding(frames, diagnosis) }
 }

@@ -38,7 +38,8 @@ fn sinking_stack(evidence: &Evidence<'_>) -> Option<Finding> {
     let is_recursion = turns.iter().any(|trap| evidence.recursing_function(&trap.registers).is_some());
     let is_nested = turns.windows(2).all(|pair| pair[0].registers.esp.wrapping_sub(pair[1].registers.esp) == bytes)
         && turns.windows(2).all(|pair| pair[0].registers.ebp != pair[1].registers.ebp);
-    let handler = evidence.gate(&turns[0].registers, vector).map(|gate| format!(" ({})", evidence.name_of(gate.handler)));
+    let handler =
+        evidence.gate(&turns[0].registers, vector).map(|gate| format!(" ({})", evidence.name_of(gate.handler)));
     let diagnosis = format!(
         "Stack overflow: before the crash a stack sank by {bytes} bytes each time that vector {vector} came back to it. \
          Its handler{} or the task switch leaks that much: it must give back the very ESP that it interrupted.",
@@ -50,7 +51,8 @@ fn sinking_stack(evidence: &Evidence<'_>) -> Option<Finding> {
 /// By how much the stack pointers sink from one turn of a task to its next, if nearly all do so alike.
 fn steady_sinking(stacks: &[u32]) -> Option<u32> {
     (1..=MOST_TASKS).find_map(|tasks| {
-        let steps: Vec<u32> = stacks.iter().zip(stacks.iter().skip(tasks)).map(|(then, now)| then.wrapping_sub(*now)).collect();
+        let steps: Vec<u32> =
+            stacks.iter().zip(stacks.iter().skip(tasks)).map(|(then, now)| then.wrapping_sub(*now)).collect();
         let count = |step: u32| steps.iter().filter(|&&other| other == step).count();
         let usual = steps.iter().copied().max_by_key(|&step| count(step))?;
         ((4..=256).contains(&usual) && count(usual) >= LEAST_SINKINGS.max(steps.len() * 2 / 3)).then_some(usual)

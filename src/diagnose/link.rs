@@ -47,6 +47,8 @@ fn advice(message: &str) -> Option<&'static str> {
         "There is no C library: only the freestanding headers, such as stdint.h, and vga.h, io.h, serial.h, gfx.h, irq.h and string.h."
     } else if message.starts_with("too many arguments") && ["vga_print", "serial_print"].contains(&quoted) {
         "It takes no format; vga_printf and serial_printf do."
+    } else if message.contains("in section '.bss'") {
+        "An __asm__ outside a function goes on in the section of what stands before it: begin it with .text."
     } else if message.contains("interrupt service routine") {
         "A handler is __attribute__((interrupt)) void f(void *frame), with `unsigned error` after that for vectors 8, 10 to 14 and 17."
     } else {

@@ -95,7 +95,8 @@ pub(crate) fn diagnose(evidence: &Evidence<'_>) -> Finding {
     let is_explained = !finding.diagnosis.is_empty();
     let mut about_output = output::invisible_text(evidence);
     if about_output.is_none() && !is_explained {
-        (about_output, finding.suspect) = output::nothing_shown(evidence, &finding).map_or((None, None), |(said, suspect)| (Some(said), suspect));
+        (about_output, finding.suspect) =
+            output::nothing_shown(evidence, &finding).map_or((None, None), |(said, suspect)| (Some(said), suspect));
     }
     finding.diagnosis = [finding.diagnosis]
         .into_iter()

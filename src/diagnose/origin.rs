@@ -70,7 +70,11 @@ pub(crate) fn blame(evidence: &Evidence<'_>, suspect: &Suspect, writes: &[Write]
     let frames = evidence.writer(write);
     let own = frames.first().filter(|own| !own.is_runtime())?;
     let callers: Vec<_> = frames.iter().skip(1).take(CALLERS_SHOWN).map(ToString::to_string).collect();
-    let by = if callers.is_empty() { place(&frames) } else { format!("{} (called from {})", place(&frames), callers.join(", ")) };
+    let by = if callers.is_empty() {
+        place(&frames)
+    } else {
+        format!("{} (called from {})", place(&frames), callers.join(", "))
+    };
     let word = |bytes: &[u8]| Some(u32::from_le_bytes(bytes.get(..4)?.try_into().ok()?));
     let name = evidence.name_of(suspect.range.start);
     let said = match suspect.kind {
@@ -87,12 +91,19 @@ pub(crate) fn blame(evidence: &Evidence<'_>, suspect: &Suspect, writes: &[Write]
             format!("That gate was sound until it was overwritten {by}.")
         }
         CauseKind::ReturnAddressOverwritten => {
-            writes.iter().find(|write| word(&write.after).is_some_and(|address| evidence.call_before(address).is_some()))?;
+            writes
+                .iter()
+                .find(|write| word(&write.after).is_some_and(|address| evidence.call_before(address).is_some()))?;
             format!("It was written {by}.")
         }
         _ => {
-            let was_code = writes.iter().any(|write| word(&write.before).is_some_and(|target| evidence.is_code(target)));
-            let verb = if suspect.kind == CauseKind::FunctionPointerWritten && was_code { "overwritten" } else { "last written" };
+            let was_code =
+                writes.iter().any(|write| word(&write.before).is_some_and(|target| evidence.is_code(target)));
+            let verb = if suspect.kind == CauseKind::FunctionPointerWritten && was_code {
+                "overwritten"
+            } else {
+                "last written"
+            };
             format!("The pointer comes from `{name}`, which was {verb} {by}.")
         }
     };
@@ -116,7 +127,8 @@ impl Evidence<'_> {
     pub(super) fn loaded_from(&self, register: Register, address: u32, registers: &Registers) -> Option<u32> {
         let function = self.executable?.symbol_at(address)?;
         let code = self.code(function.address, (address - function.address) as usize);
-        let mut run: Vec<_> = Decoder::with_ip(32, &code, function.address.into(), DecoderOptions::NONE).into_iter().collect();
+        let mut run: Vec<_> =
+            Decoder::with_ip(32, &code, function.address.into(), DecoderOptions::NONE).into_iter().collect();
         let is_followed = |instruction: &Instruction| FOLLOWED.contains(&instruction.mnemonic());
         run.drain(..run.iter().rposition(|instruction| !is_followed(instruction)).map_or(0, |last| last + 1));
         let slice = Slice { evidence: self, registers, run: &run };
@@ -169,7 +181,8 @@ impl Slice<'_> {
         if register == Register::None || !self.run[before..].iter().any(|later| Self::writes(later, register)) {
             return super::code::register_value(register, self.registers).filter(|_| register != Register::ESP);
         }
-        let (at, instruction) = self.definition(register, before).filter(|(_, found)| found.op0_register() == register)?;
+        let (at, instruction) =
+            self.definition(register, before).filter(|(_, found)| found.op0_register() == register)?;
         let source = || match instruction.op1_kind() {
             OpKind::Register => self.value(instruction.op1_register(), at),
             OpKind::Memory => self.evidence.word(self.address(instruction, at)?),
@@ -187,6 +200,10 @@ impl Slice<'_> {
 
     fn address(&self, instruction: &Instruction, at: usize) -> Option<u32> {
         let index = self.value(instruction.memory_index(), at)?.wrapping_mul(instruction.memory_index_scale());
-        Some(self.value(instruction.memory_base(), at)?.wrapping_add(index).wrapping_add(instruction.memory_displacement32()))
+        Some(
+            self.value(instruction.memory_base(), at)?
+                .wrapping_add(index)
+                .wrapping_add(instruction.memory_displacement32()),
+        )
     }
 }

@@ -51,7 +51,8 @@ pub(super) fn nothing_shown(evidence: &Evidence<'_>, finding: &Finding) -> Optio
     } else {
         String::new()
     };
-    let said = format!("Nothing was written to the screen, whose text memory is at 0xB8000, or all was cleared again.{busy}");
+    let said =
+        format!("Nothing was written to the screen, whose text memory is at 0xB8000, or all was cleared again.{busy}");
     // Watching costs a boot, and a busy kernel's is long.
     let pixels = busy.is_empty().then(|| Suspect::new(CauseKind::PixelsInTextMode, 0xA_0000, 320 * 200, String::new()));
     Some((said, pixels))

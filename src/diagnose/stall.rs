@@ -57,7 +57,12 @@ pub(super) fn explain(evidence: &Evidence<'_>) -> Finding {
             "The loop {place} was compiled to a jump to itself: it never reads its condition again. Declare a variable \
              that a handler or a device changes as volatile."
         );
-        return Finding { cause: Some(Cause::at(CauseKind::LoopReadsNothing, own)), diagnosis, frames, ..Finding::default() };
+        return Finding {
+            cause: Some(Cause::at(CauseKind::LoopReadsNothing, own)),
+            diagnosis,
+            frames,
+            ..Finding::default()
+        };
     }
     let diagnosis = polled_port.and_then(|port| polls_in_vain(evidence, port, &place));
     let diagnosis = diagnosis.or_else(|| RULES.iter().find_map(|rule| rule(evidence, &place))).unwrap_or_default();
@@ -103,8 +108,11 @@ impl Evidence<'_> {
 
 /// `while (1)` is meant to jump to itself, and `while (ticks < end)` is not.
 fn condition_is_compiled_away(evidence: &Evidence<'_>, place: &Location) -> bool {
-    let condition = place.source.as_ref().and_then(|source| source.split_once("while")?.1.trim_start().strip_prefix('('));
-    let is_constant = |condition: &str| ["1", "true", "TRUE", "!0"].iter().any(|constant| condition.trim_start().starts_with(constant));
+    let condition =
+        place.source.as_ref().and_then(|source| source.split_once("while")?.1.trim_start().strip_prefix('('));
+    let is_constant = |condition: &str| {
+        ["1", "true", "TRUE", "!0"].iter().any(|constant| condition.trim_start().starts_with(constant))
+    };
     evidence.code(evidence.registers().eip, 2) == [0xEB, 0xFE]
         && evidence.registers().interrupts_on()
         && condition.is_some_and(|condition| !is_constant(condition))
@@ -189,7 +197,8 @@ fn irq_never_acknowledged(evidence: &Evidence<'_>, _: &str) -> Option<String> {
     let (line, ports) = match irq {
         CASCADE => {
             let last = evidence.state.traps.recent.iter().rev().filter(|trap| trap.kind == TrapKind::Irq);
-            let mut lines = last.filter_map(|trap| (8..16).find(|&irq| evidence.line(irq).is_some_and(|line| line.2 == trap.vector)));
+            let mut lines = last
+                .filter_map(|trap| (8..16).find(|&irq| evidence.line(irq).is_some_and(|line| line.2 == trap.vector)));
             let line = lines.next().or((8..16).find(|&irq| evidence.deliveries(irq) > 0));
             return Some(format!(
                 "{} was acknowledged on the second PIC only. The cascade is still in service on the first PIC, which \
@@ -200,9 +209,7 @@ fn irq_never_acknowledged(evidence: &Evidence<'_>, _: &str) -> Option<String> {
         8.. => (line_name(irq), "outb(0xA0, 0x20) and outb(0x20, 0x20)"),
         _ => (line_name(irq), "outb(0x20, 0x20)"),
     };
-    let handler = evidence
-        .handler(irq)
-        .map_or_else(|| "its handler".into(), |handler| evidence.name_of(handler));
+    let handler = evidence.handler(irq).map_or_else(|| "its handler".into(), |handler| evidence.name_of(handler));
     Some(format!(
         "{line} is still in service: no end-of-interrupt (EOI) was sent, so the PIC holds back that line and all below it. End {handler} with {ports}."
     ))

@@ -167,7 +167,8 @@ impl Evidence<'_> {
     pub(super) fn table_given_to_lidt(&self) -> Option<(String, Location)> {
         let (executable, idt) = (self.executable?, self.registers().idt);
         let loaded = [&(idt.limit as u16).to_le_bytes()[..], &idt.base.to_le_bytes()].concat();
-        let mut tables = executable.symbols().iter().filter(|symbol| symbol.size >= 256 && !executable.is_code(symbol.address));
+        let mut tables =
+            executable.symbols().iter().filter(|symbol| symbol.size >= 256 && !executable.is_code(symbol.address));
         tables.find_map(|table| {
             let lidt = [&[0x0F, 0x01, 0x1D][..], &table.address.to_le_bytes()].concat();
             let at = executable.segments.iter().find_map(|segment| {

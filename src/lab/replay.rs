@@ -28,13 +28,17 @@ impl Guest<'_> {
 
     /// Goes back in time: watches the finding's suspect memory, and names its writer if that settles the cause.
     pub(super) fn find_writer(&mut self, finding: &mut Finding) -> Result<()> {
-        let Some(suspect) = finding.suspect.take().filter(|_| self.session.kernel.executable().is_some()) else { return Ok(()) };
+        let Some(suspect) = finding.suspect.take().filter(|_| self.session.kernel.executable().is_some()) else {
+            return Ok(());
+        };
         let range = suspect.range.clone();
         let probe = if suspect.wants_first_write() { Probe::FirstWrite(range) } else { Probe::Writes(range) };
         let Some(writes) = self.replay(probe, |twin, _| Ok(twin.machine.writes().map(<[_]>::to_vec)))?.flatten() else {
             return Ok(());
         };
-        if let Some((diagnosis, cause)) = self.with_evidence(None, false, |evidence| diagnose::blame(evidence, &suspect, &writes))? {
+        if let Some((diagnosis, cause)) =
+            self.with_evidence(None, false, |evidence| diagnose::blame(evidence, &suspect, &writes))?
+        {
             (finding.diagnosis, finding.cause) = (diagnosis, Some(cause));
         }
         Ok(())

@@ -85,7 +85,8 @@ impl Confinement {
         ];
         let paths = self.path_rules(program).context("cannot set up Landlock; `--sandbox none` runs without it")?;
         let shield = self.script.as_ref().and_then(|script| script.shield.as_ref());
-        let mounts = shield.map(|shield| shield.prepare(&[program_folders(program), self.readable.clone()].concat(), &self.writable));
+        let mounts = shield
+            .map(|shield| shield.prepare(&[program_folders(program), self.readable.clone()].concat(), &self.writable));
         let filter = if self.script.is_some() { &SCRIPT_FILTER } else { &CALL_FILTER };
         Ok(Cage { mounts, paths, filter: filter.as_deref(), limits })
     }

@@ -73,7 +73,11 @@ fn strangers(open: &[PathBuf], folder: &Path) -> Vec<PathBuf> {
     let entries = folder.read_dir().into_iter().flatten().flatten();
     let folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|entry| entry.path());
     let closed = folders.filter(|folder| !open.contains(folder));
-    closed.flat_map(|folder| if open.iter().any(|path| path.starts_with(&folder)) { strangers(open, &folder) } else { vec![folder] }).collect()
+    closed
+        .flat_map(|folder| {
+            if open.iter().any(|path| path.starts_with(&folder)) { strangers(open, &folder) } else { vec![folder] }
+        })
+        .collect()
 }
 
 impl Mounts {

@@ -17,11 +17,8 @@ const EVENT: &str = "dbgf event";
 const MAX_UNREAD_BYTES: usize = 4 << 20;
 /// `db` shows no more at once.
 const BYTES_PER_DUMP: usize = 2048;
-#[rustfmt::skip]
-const EXCEPTIONS: [(&str, u8); 9] = [
-    ("xcpt_de", 0), ("xcpt_ud", 6), ("xcpt_nm", 7), ("xcpt_df", 8), ("xcpt_ts", 10), ("xcpt_np", 11), ("xcpt_ss", 12),
-    ("xcpt_gp", 13), ("xcpt_pf", 14),
-];
+/// Not #GP and its kin: an interrupt that cannot be delivered raises those, and a stop there loses the interrupt.
+const EXCEPTIONS: [(&str, u8); 4] = [("xcpt_de", 0), ("xcpt_ud", 6), ("xcpt_nm", 7), ("xcpt_pf", 14)];
 
 /// The guest goes on by itself when this is dropped.
 pub(super) struct Console {

@@ -19,7 +19,8 @@ fn every_reference_passes(boot: &str, optimize: &str) {
         let nic = if summary.contains("--nic rtl8139") { "rtl8139" } else { "none" };
         project.write("disk.img", [0; 512]);
         let disk: &[&str] = if summary.contains("--disk") { &["--disk", "disk.img"] } else { &[] };
-        let ran = project.run(&[&["try", "--json", "--check", "check.toml", "--boot", boot, "--nic", nic], disk].concat());
+        let ran =
+            project.run(&[&["try", "--json", "--check", "check.toml", "--boot", boot, "--nic", nic], disk].concat());
         assert_eq!(ran.code, Some(0), "{name}: {ran:?}");
         let observation = ran.json();
         assert_eq!((&observation["diagnostics"], &observation["diagnosis"]), (&json!([]), &json!("")), "{name}");

@@ -16,49 +16,88 @@ fn is_blamed(kind: &str, said: &str, source: &str) -> String {
 
 #[test]
 fn a_gate_that_was_sound_was_overwritten_and_not_forgotten() {
-    let said = is_blamed("idt-overwritten", "overwritten in wipe", "
+    let said = is_blamed(
+        "idt-overwritten",
+        "overwritten in wipe",
+        "
         HANDLER call(void *frame) {}
         void wipe(char *at) { for (int i = 0; i < 64; i++) at[i] = 0; } // here
-        void kernel_main(void) { gate(0x80, call); start(0); wipe((char *)&idt[0x7E]); __asm__(\"int $0x80\"); }");
+        void kernel_main(void) { gate(0x80, call); start(0); wipe((char *)&idt[0x7E]); __asm__(\"int $0x80\"); }",
+    );
     assert!(said.contains("called from kernel_main") && !said.contains("Fill in"));
 }
 
 #[test]
 fn a_function_pointer_in_a_table_is_traced_to_its_writer() {
-    is_blamed("function-pointer-written", "overwritten in rename", "
+    is_blamed(
+        "function-pointer-written",
+        "overwritten in rename",
+        "
         void fine(void) {}
         struct { char name[4]; void (*run)(void); } jobs[2] = {{\"a\", fine}, {\"b\", fine}};
         void rename(char *to, char *from) { while (*from) *to++ = *from++; } // here
-        void kernel_main(void) { rename(jobs[1].name, \"too long\"); for (int i = 0; i < 2; i++) jobs[i].run(); }");
+        void kernel_main(void) { rename(jobs[1].name, \"too long\"); for (int i = 0; i < 2; i++) jobs[i].run(); }",
+    );
 }
 
 #[test]
 fn a_return_address_and_a_pointer_are_traced_to_their_writers() {
-    is_blamed("return-address-overwritten", "in fill", "
+    is_blamed(
+        "return-address-overwritten",
+        "in fill",
+        "
         void fill(char *at) { for (int i = 0; i < 40; i++) at[i] = 'A'; } // here
         void victim(void) { char small[4]; fill(small); }
-        void kernel_main(void) { char room[64] = {0}; victim(); vga_print(room); }");
-    is_blamed("pointer-written", "`head`", "
+        void kernel_main(void) { char room[64] = {0}; victim(); vga_print(room); }",
+    );
+    is_blamed(
+        "pointer-written",
+        "`head`",
+        "
         int *head;
         void spoil(void) { head = (int *)0x7000000; } // here
-        void kernel_main(void) { paging(0, 511); spoil(); *head = 1; }");
+        void kernel_main(void) { paging(0, 511); spoil(); *head = 1; }",
+    );
 }
 
 #[test]
 fn a_write_that_cannot_show_is_placed() {
-    is_blamed("wrong-screen-address", "0xB800.", "
-        void kernel_main(void) { *(volatile uint32_t *)0xB800 = 0x07690748; } // here");
-    is_blamed("pixels-in-text-mode", "text mode", "
-        void kernel_main(void) { ((volatile char *)0xA0000)[3210] = 4; } // here");
+    is_blamed(
+        "wrong-screen-address",
+        "0xB800.",
+        "
+        void kernel_main(void) { *(volatile uint32_t *)0xB800 = 0x07690748; } // here",
+    );
+    is_blamed(
+        "pixels-in-text-mode",
+        "text mode",
+        "
+        void kernel_main(void) { ((volatile char *)0xA0000)[3210] = 4; } // here",
+    );
 }
 
 #[test]
 fn lidt_of_the_table_itself_and_a_loop_that_reads_nothing_are_placed() {
-    is_blamed("idt-pointer-wrong", "the table `idt` itself", "
+    is_blamed(
+        "idt-pointer-wrong",
+        "the table `idt` itself",
+        "
         void load(void) { __asm__(\"lidt idt\"); } // here
-        void kernel_main(void) { load(); __asm__(\"int $0x80\"); }");
-    is_blamed("loop-reads-nothing", "volatile", "
+        void kernel_main(void) { load(); __asm__(\"int $0x80\"); }",
+    );
+    is_blamed(
+        "loop-reads-nothing",
+        "volatile",
+        "
         int ready;
         __attribute__((optimize(\"O2\"))) void wait(void) { while (!ready); } // here
-        void kernel_main(void) { vga_print(\"a\"); start(0); __asm__(\"sti\"); wait(); ready = 1; }");
+        void kernel_main(void) { vga_print(\"a\"); start(0); __asm__(\"sti\"); wait(); ready = 1; }",
+    );
+}
+
+#[test]
+fn an_error_of_the_assembler_has_a_file_and_a_remedy() {
+    let seen =
+        observe(&project("int count;\n__asm__(\".asciz \\\"x\\\"\");\nvoid kernel_main(void) { count++; }"), &[]);
+    assert!(seen["diagnostics"][0]["file"] == "kernel.c" && text(&seen["diagnosis"]).contains(".text"), "{seen:#}");
 }

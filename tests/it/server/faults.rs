@@ -163,7 +163,10 @@ fn a_fault_that_waiting_cannot_mend_is_named_and_not_repeated() {
         assert_eq!(server.request_count(), 1, "{cause}");
     }
     // A proxy may put its page in the way once.
-    for (fault, cause) in [(Answer::status(200, PAGE), "an HTML page titled \"Router login\""), (Answer::not_found(), "Check the port and the path")] {
+    for (fault, cause) in [
+        (Answer::status(200, PAGE), "an HTML page titled \"Router login\""),
+        (Answer::not_found(), "Check the port and the path"),
+    ] {
         run_against(&ModelServer::scripted(std::iter::repeat_n(fault, 9)), 1).exits(3).says(cause);
     }
 }
