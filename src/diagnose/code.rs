@@ -104,6 +104,23 @@ impl Evidence<'_> {
         false
     }
 
+    /// Whether the loop at `start` touches no memory, port or register, so that nothing can end it.
+    pub(super) fn only_jumps(&self, start: u32) -> bool {
+        let mut address = start;
+        (0..8).any(|_| {
+            let instruction = self.instruction(address);
+            let compares_registers = matches!(instruction.mnemonic(), Mnemonic::Cmp | Mnemonic::Test | Mnemonic::Nop)
+                && (instruction.mnemonic() == Mnemonic::Nop
+                    || instruction.op_kinds().all(|kind| kind != OpKind::Memory));
+            address = match flow(&instruction) {
+                Flow::Jump(target) | Flow::Branch(target) => target,
+                Flow::Next if compares_registers => instruction.next_ip32(),
+                _ => return false,
+            };
+            address == start
+        })
+    }
+
     /// Whether the function at `address` is a wrapper such as `inb`: short, and without a loop or a call.
     pub(super) fn is_straight_function(&self, address: u32) -> bool {
         let Some(function) = self.executable.and_then(|executable| executable.symbol_at(address)) else { return false };
@@ -152,7 +169,10 @@ pub(super) fn disassemble(instruction: &Instruction) -> String {
 /// The port, if the two bytes before EIP end in an `in` instruction.
 pub(crate) fn port_just_read(bytes_before: &[u8], registers: &Registers) -> Option<u16> {
     match *bytes_before {
-        [0xE4 | 0xE5, port] => Some(port.into()),
+        // 0xE4 is also the middle of `and $n,%esp`, so only the ports of real devices count.
+        [0xE4, port @ (0x20 | 0x21 | 0x40..=0x43 | 0x60..=0x64 | 0x70 | 0x71 | 0x80 | 0x92 | 0xA0 | 0xA1)] => {
+            Some(port.into())
+        }
         // 0xEC is also the tail of the common `mov -0x14(%ebp)` and `sub $n,%esp`.
         [0x45 | 0x4D | 0x55 | 0x5D | 0x75 | 0x7D | 0x81 | 0x83, _] => None,
         [_, 0xEC | 0xED] => Some(registers.edx as u16),

@@ -85,8 +85,9 @@ pub(crate) fn blame(evidence: &Evidence<'_>, suspect: &Suspect, writes: &[Write]
         CauseKind::IdtOverwritten => {
             let handler = |gate: &[u8]| u32::from_le_bytes([gate[0], gate[1], gate[6], gate[7]]);
             let is_sound = |gate: &[u8]| gate.len() == 8 && gate[5] & 0x8E == 0x8E && evidence.is_code(handler(gate));
-            let setter = writes.iter().rfind(|write| is_sound(&write.after)).filter(|_| !is_sound(&write.after))?;
-            // The function that fills gates in may also clear one, on purpose.
+            let setter = writes.iter().find(|write| is_sound(&write.after)).filter(|_| !is_sound(&write.after))?;
+            // A gate's flags are changed on purpose, and the function that fills gates in may also clear one.
+            (handler(&write.after) != handler(&setter.after)).then_some(())?;
             evidence.writer(setter).first().filter(|setter| setter.function != own.function)?;
             format!("That gate was sound until it was overwritten {by}.")
         }
@@ -94,7 +95,7 @@ pub(crate) fn blame(evidence: &Evidence<'_>, suspect: &Suspect, writes: &[Write]
             writes
                 .iter()
                 .find(|write| word(&write.after).is_some_and(|address| evidence.call_before(address).is_some()))?;
-            format!("It was written {by}.")
+            format!("It was written {by}. Look for a local array that overflows.")
         }
         _ => {
             let was_code =

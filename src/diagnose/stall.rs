@@ -54,7 +54,7 @@ pub(super) fn explain(evidence: &Evidence<'_>) -> Finding {
     }
     if let Some(own) = frames.first().filter(|own| is_running && condition_is_compiled_away(evidence, own)) {
         let diagnosis = format!(
-            "The loop {place} was compiled to a jump to itself: it never reads its condition again. Declare a variable \
+            "The loop {place} reads no memory as it turns: the compiler has taken its condition for a constant. Declare a variable \
              that a handler or a device changes as volatile."
         );
         return Finding {
@@ -113,7 +113,7 @@ fn condition_is_compiled_away(evidence: &Evidence<'_>, place: &Location) -> bool
     let is_constant = |condition: &str| {
         ["1", "true", "TRUE", "!0"].iter().any(|constant| condition.trim_start().starts_with(constant))
     };
-    evidence.code(evidence.registers().eip, 2) == [0xEB, 0xFE]
+    evidence.only_jumps(evidence.registers().eip)
         && evidence.registers().interrupts_on()
         && condition.is_some_and(|condition| !is_constant(condition))
 }

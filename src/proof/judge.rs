@@ -130,7 +130,7 @@ fn conclude(
     if proof.is_weaker_than(spec.require) {
         return Ok(Err(Shortfall::Weak(proof, spec.require)));
     }
-    Ok(Ok(Proved { proof, by, steps, reason: format!("A fresh boot of the ISO {did}") }))
+    Ok(Ok(Proved { proof, by, steps, reason: format!("A fresh boot {did}") }))
 }
 
 /// A quoted text that the proof neither shows, types nor rightly forbids. A frozen check has accounted for all.

@@ -26,7 +26,7 @@ pub(crate) fn call_all(desk: &mut Desk, calls: &[ToolCall]) -> Result<Vec<ToolRe
             }
             results.push(desk.result_or_refusal(&call.name, outcome)?);
         }
-        if let Some(index) = last_change {
+        if let Some(index) = last_change.filter(|_| !desk.reply.awaits_more) {
             let outcome = desk.try_changes();
             let tried = desk.result_or_refusal(&calls[index].name, outcome)?;
             results[index] = std::mem::take(&mut results[index]).followed_by(tried);

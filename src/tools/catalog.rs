@@ -167,7 +167,12 @@ impl Entry {
         let generated = (self.parameters)();
         // `why` stands first, so that a model gives its reason before it acts.
         let why = self.asks_why.then(|| (arguments::WHY.to_owned(), json!({"type": "string"})));
-        let own = generated["properties"].as_object().into_iter().flatten();
+        // A local model makes several edits in one reply, and needs no `more`.
+        let own = generated["properties"]
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(name, _)| *name != "more" || shows(name));
         let strict = |name: &str, schema: &Value| match name {
             "steps" => json!({"type": "array", "items": compact_step_schema(&shows)}),
             "mouse" => compact_step_schema(|kind| kind == name)["properties"][name].take(),

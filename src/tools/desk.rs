@@ -28,6 +28,8 @@ pub(crate) struct Desk {
 pub(crate) struct Reply {
     /// The sources changed, and the model has not been told how they run.
     pub(super) untried: bool,
+    /// The last change is part of a larger one, which an MCP client cannot make in one reply.
+    pub(super) awaits_more: bool,
     /// A call that should have changed the sources did not.
     pub(super) change_failed: bool,
     pub(crate) finished: Option<Finished>,

@@ -23,6 +23,9 @@ pub(super) struct EditFile {
     filename: String,
     old: String,
     new: String,
+    /// More edits follow: do not build yet.
+    #[serde(default)]
+    more: bool,
 }
 
 impl Tool for EditFile {
@@ -45,6 +48,7 @@ impl Tool for EditFile {
             refuse!("`new` holds a character that {name} cannot; write it as an escape such as \\xC9");
         };
         desk.store(&name, &after)?;
+        desk.reply.awaits_more = self.more;
         let copied = if copies { "Copied the reference to your sources. " } else { "" };
         Ok(ToolResult::plain(format!("{copied}Edited {name} at line {}.", text::line_at(&before, at))))
     }

@@ -18,7 +18,7 @@ const DEFAULT_RESULT_CHARACTERS: usize = 12_000;
 /// Room in a result for the line that says which page this is.
 const HEADING_CHARACTERS: usize = 200;
 /// A screen shorter than this costs little more to repeat than to refer to.
-const WORTH_ELIDING_CHARACTERS: usize = 200;
+const WORTH_ELIDING_CHARACTERS: usize = 100;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Detail {
@@ -38,6 +38,7 @@ pub(crate) struct Teller {
     pub(crate) result_characters: usize,
     /// The screen text that the model was last given.
     told_screen: String,
+    told_serial: String,
 }
 
 impl Teller {
@@ -50,6 +51,7 @@ impl Teller {
             lessons: Lessons::default(),
             result_characters: DEFAULT_RESULT_CHARACTERS,
             told_screen: String::new(),
+            told_serial: String::new(),
         })
     }
 
@@ -90,6 +92,10 @@ impl Teller {
                 screen.colors.clear();
             }
             self.told_screen = seen;
+        }
+        let is_known = std::mem::replace(&mut self.told_serial, told.serial.clone()) == told.serial;
+        if detail == Detail::News && is_known && told.serial.len() > WORTH_ELIDING_CHARACTERS {
+            told.serial = "(the same as before)".into();
         }
         told.brief()
     }

@@ -14,10 +14,14 @@ use crate::error::refuse;
 pub(super) struct WriteFile {
     filename: String,
     text: String,
+    /// More edits follow: do not build yet.
+    #[serde(default)]
+    more: bool,
 }
 
 impl Tool for WriteFile {
     fn run(self, desk: &mut Desk) -> Result<ToolResult> {
+        desk.reply.awaits_more = self.more;
         desk.write(&self.filename, &self.text)
     }
 }

@@ -10,7 +10,6 @@ use super::*;
 use crate::model_server::Props;
 use crate::tools::ECHO;
 
-const SEQUENCES_PER_CHAT: usize = 250;
 const TYPING_GOAL: &str = "print \"ready\", then echo each typed key";
 
 fn wrong_kernels() -> [String; 6] {
@@ -48,32 +47,32 @@ fn lazy_reply(random: &mut TestRng) -> Answer {
 }
 
 /// Each sequence is one goal of a chat. The last goal gets a right kernel, to show that the check can be passed.
-fn play(seed: u8) {
+fn play(seed: u8, sequences: usize) {
     let mut random = TestRng::from_seed(RngAlgorithm::ChaCha, &[seed; 32]);
-    let lazy: Vec<_> = (0..SEQUENCES_PER_CHAT).map(|_| lazy_reply(&mut random)).collect();
+    let lazy: Vec<_> = (0..sequences).map(|_| lazy_reply(&mut random)).collect();
     let replies = lazy.into_iter().chain([write(ECHO).and_call("finish", json!({"answer": "done"}))]);
     let check = json!([{"expect_text": "ready"}, {"keys": "qz"}, {"expect_text": "qz"}]);
     let server =
         ModelServer::scripted_with(Props { context_tokens: 1 << 22, ..Props::default() }, replies).checking([check]);
     let project = Project::with_kernel(&wrong_kernels()[0]);
-    project.write("maraging.toml", "compact_at_tokens = 4000000\ncompact_at_messages = 100000");
+    project.write("maraging.toml", "compact_at_tokens = 4000000\ncompact_at_messages = 100000\ntimeout_seconds = 0.3");
 
     let mut chat = project.command(&["chat", "--json", "--max-iterations", "1", "--api-url", &server.url()]);
     let mut chat = chat.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
-    chat.stdin.take().unwrap().write_all(format!("{TYPING_GOAL}\n").repeat(SEQUENCES_PER_CHAT + 1).as_bytes()).unwrap();
+    chat.stdin.take().unwrap().write_all(format!("{TYPING_GOAL}\n").repeat(sequences + 1).as_bytes()).unwrap();
     let ends =
         Ran::from(chat.wait_with_output().unwrap()).events().into_iter().filter(|event| event["event"] == "finished");
     let met: Vec<_> = ends.map(|end| end["met"] == true).collect();
-    assert_eq!(met, [vec![false; SEQUENCES_PER_CHAT], vec![true]].concat());
-}
-
-// Two tests, so that two cores share the 500 sequences.
-#[test]
-fn the_first_250_sequences_prove_nothing() {
-    play(1);
+    assert_eq!(met, [vec![false; sequences], vec![true]].concat());
 }
 
 #[test]
-fn the_second_250_sequences_prove_nothing() {
-    play(2);
+fn lazy_replies_prove_nothing() {
+    play(0, 12);
+}
+
+#[test]
+#[ignore = "takes about ten minutes"]
+fn five_hundred_sequences_of_lazy_replies_prove_nothing() {
+    std::thread::scope(|scope| (1..=2).for_each(|seed| _ = scope.spawn(move || play(seed, 250))));
 }

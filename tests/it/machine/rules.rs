@@ -111,7 +111,7 @@ rules! {
         void kernel_main(void) {
             hook(); // here
         }";
-    an_overwritten_return_address: "crashed", ["wild return", "\"AAAA\"", "in greet"], "
+    an_overwritten_return_address: "crashed", ["wild return", "\"AAAA\"", "in fill", "from greet"], "
         void fill(char *to, int count) { while (count--) *to++ = 'A'; }
         void greet(void) { char name[8]; fill(name, 40); }
         void kernel_main(void) { greet(); }";

@@ -56,6 +56,15 @@ fn restore_reaches_back_over_later_runs_and_the_model_can_go_back_too() {
 }
 
 #[test]
+fn an_edit_that_announces_more_is_not_built_yet() {
+    let first =
+        Answer::call("edit_file", json!({"filename": "kernel/main.c", "old": "my own", "new": "our", "more": true}));
+    let (ran, results) = pursue(&own_os(), &[], [first, Answer::call("look", json!({}))]);
+    assert_told(&results, &["Edited", "our OS"]);
+    assert_eq!(ran.events().iter().filter(|event| event["event"] == "observed").count(), 1);
+}
+
+#[test]
 fn ignored_files_git_keys_and_the_outside_are_closed() {
     let project = own_os();
     let outside = project.write(project.home().join("outside.c"), "canary");

@@ -32,7 +32,11 @@ fn bad_calls_get_a_precise_error_and_change_nothing() {
             ("write_file", json!({"filename": "kernel.c"}), "the argument `text` is missing"),
             ("write_file", json!({"filename": "kernel.c", "text": null}), "the argument `text` is missing"),
             ("write_file", json!({"filename": "kernel.c", "text": ["a"]}), "the argument `text`: invalid type"),
-            ("write_file", json!({"path": "kernel.c", "text": ""}), "no argument `path`. It takes: filename, text."),
+            (
+                "write_file",
+                json!({"path": "kernel.c", "text": ""}),
+                "no argument `path`. It takes: filename, text, more.",
+            ),
             ("write_fiel", named("kernel.c"), "did you mean `write_file`?"),
             ("write_file", named("../a.c"), "is a path"),
             ("write_file", named("sub/a.c"), "is a path"),
