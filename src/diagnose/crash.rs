@@ -50,6 +50,8 @@ fn triple_fault(evidence: &Evidence<'_>) -> Finding {
     let Some((origin, first)) = fatal_chain(evidence).or(inferred.as_ref().map(|trap| (trap, trap))) else {
         return unlogged_triple_fault(evidence);
     };
+    let unseen = unseen_irq(evidence, origin);
+    let origin = unseen.as_ref().unwrap_or(origin);
     let registers = &origin.registers;
     let finding = match origin.kind {
         _ if tried_long_mode(registers) => Finding {
@@ -72,6 +74,17 @@ fn triple_fault(evidence: &Evidence<'_>) -> Finding {
         TrapKind::Irq | TrapKind::Software => undeliverable(evidence, origin, first),
     };
     Finding { exception: Some((first.vector, first.error_code)), ..finding }
+}
+
+/// Where interrupts go unseen, a line in service with a bad gate is what raised a fault about a selector.
+fn unseen_irq(evidence: &Evidence<'_>, fault: &Trap) -> Option<Trap> {
+    let [first, second] = evidence.state.pics.filter(|_| evidence.state.traps.are_only_exceptions)?;
+    let pic = [second, first].into_iter().find(|pic| pic.in_service != 0)?;
+    let vector = pic.base.wrapping_add(pic.in_service.trailing_zeros() as u8);
+    let may_be =
+        fault.kind == TrapKind::Exception && fault::has_selector_code(fault.vector) && fault.registers.interrupts_on();
+    evidence.gate_problem(&fault.registers, vector).filter(|_| may_be)?;
+    Some(Trap { kind: TrapKind::Irq, vector, error_code: 0, registers: fault.registers.clone() })
 }
 
 /// Long mode is entered by a write to the EFER register, whose number stays in ECX, and then by paging with PAE.

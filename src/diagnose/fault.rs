@@ -168,6 +168,7 @@ fn protection(evidence: &Evidence<'_>, instruction: &Instruction, trap: &Trap, p
         && segments.contains(&instruction.op0_register());
     let wanted = match instruction.mnemonic() {
         Mnemonic::Iretd | Mnemonic::Iret => return Some(bad_return(evidence, registers, selector, place)),
+        _ if instruction.op_count() > 0 && instruction.op0_kind() == OpKind::NearBranch32 => return None,
         Mnemonic::Jmp | Mnemonic::Call | Mnemonic::Retf => Use::Code,
         _ if loads_segment => Use::Data,
         _ => Use::Other,

@@ -147,7 +147,7 @@ impl Guest {
                 Some(Some(stop)) => {
                     // A fault that comes again is followed until it is known whether it does so for ever.
                     if self.note(stop) {
-                        end = end.max(Instant::now() + 10 * POLL);
+                        end = end.max(Instant::now() + if self.traps.recent.len() > 2 { 40 * POLL } else { 10 * POLL });
                     }
                     self.with_console(Console::go_on);
                 }
@@ -235,7 +235,8 @@ impl Guest {
     }
 
     pub(super) fn type_keys(&mut self, chords: &[Chord]) -> Result<()> {
-        if self.activity.is_final() {
+        // Keys that a halted kernel leaves unread are evidence.
+        if !self.can_run() {
             return Ok(());
         }
         self.while_running(|guest| {
