@@ -106,7 +106,8 @@ fn expected_text(step: &mut Step) -> Option<&mut String> {
 fn tied_to_goal(written: Vec<Step>, goal: &str, examples: &[String]) -> Result<Vec<Step>> {
     let quoted = proof::quotations(goal);
     let mut steps: Vec<Step> = Vec::new();
-    for mut step in written {
+    for step in written {
+        let mut step = without_made_up_style(step, goal);
         let follows_input = steps.iter().any(Step::moves_the_guest_on);
         if let Some(text) = expected_text(&mut step) {
             let spelt = spelling::as_in_goal(text, goal, follows_input);
@@ -126,6 +127,24 @@ fn tied_to_goal(written: Vec<Step>, goal: &str, examples: &[String]) -> Result<V
         }
     }
     Ok(with_guard(steps, &quoted))
+}
+
+/// The schema lets a small model ask for a style that the goal does not, and it then picks a shade of grey or a corner.
+/// Such a wish stays only if the goal spells it. Any other colour may be a translation.
+fn without_made_up_style(step: Step, goal: &str) -> Step {
+    let Step::ExpectStyled(mut styled) = step else { return step };
+    let goal = goal.to_lowercase();
+    for color in [&mut styled.color, &mut styled.background] {
+        let name = serde_json::to_string(color).unwrap_or_default().trim_matches('"').to_lowercase();
+        color.take_if(|_| {
+            ["black", "white", "gray", "grey"].iter().any(|shade| name.ends_with(shade)) && !goal.contains(&name)
+        });
+    }
+    for place in [&mut styled.row, &mut styled.column] {
+        place.take_if(|_| !goal.contains(|c: char| c.is_ascii_digit()));
+    }
+    let is_plain = styled.color.is_none() && styled.background.is_none() && styled.row.or(styled.column).is_none();
+    if is_plain { Step::ExpectText(styled.text) } else { Step::ExpectStyled(styled) }
 }
 
 /// A right kernel shows a value where `score: N` has its N.

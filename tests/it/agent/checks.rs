@@ -46,6 +46,15 @@ fn a_check_that_a_decoy_passes_or_that_skips_a_quotation_is_asked_for_again() {
 }
 
 #[test]
+fn a_style_that_the_goal_does_not_ask_for_is_dropped() {
+    let check = json!([{"expect_styled": {"text": "hello", "color": "black", "background": "white", "row": 3}}]);
+    let server = ModelServer::scripted([bare_finish(), bare_finish()]).checking([check]);
+    let project = Project::with_kernel(HELLO);
+    run(&project, &server, &[GOAL]).exits(0);
+    run(&project, &server, &["print hello, black on white", "--max-iterations", "1"]).exits(1);
+}
+
+#[test]
 fn quoted_text_is_demanded_even_without_a_check() {
     for goal in ["print \"hello world\"", "Zeige „hello world“ an", "显示「hello world」"] {
         let claim = Answer::call("finish", json!({"answer": "done", "expect": ["goodbye"]}));
