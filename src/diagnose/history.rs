@@ -48,14 +48,13 @@ fn sinking_stack(evidence: &Evidence<'_>) -> Option<Finding> {
     (!is_recursion && !is_nested).then(|| Finding { diagnosis, ..Finding::default() })
 }
 
-/// By how much the stack pointers sink from one turn of a task to its next, if nearly all do so alike.
+/// By how much the stack pointers sink from one turn of a task to its next, if many in a row do so alike.
 fn steady_sinking(stacks: &[u32]) -> Option<u32> {
     (1..=MOST_TASKS).find_map(|tasks| {
         let steps: Vec<u32> =
             stacks.iter().zip(stacks.iter().skip(tasks)).map(|(then, now)| then.wrapping_sub(*now)).collect();
-        let count = |step: u32| steps.iter().filter(|&&other| other == step).count();
-        let usual = steps.iter().copied().max_by_key(|&step| count(step))?;
-        ((4..=256).contains(&usual) && count(usual) >= LEAST_SINKINGS.max(steps.len() * 2 / 3)).then_some(usual)
+        let longest = steps.chunk_by(PartialEq::eq).max_by_key(|alike| alike.len())?;
+        ((4..=256).contains(&longest[0]) && longest.len() >= LEAST_SINKINGS).then_some(longest[0])
     })
 }
 

@@ -137,7 +137,8 @@ pub(super) fn check_path(path: &str) -> Result<()> {
 }
 
 pub(super) fn holds_a_key(text: &str) -> bool {
-    text.lines().any(|line| line.contains("-----BEGIN ") && line.contains("PRIVATE KEY"))
+    text.contains("PRIVATE KEY")
+        && text.lines().any(|line| line.contains("-----BEGIN ") && line.contains("PRIVATE KEY"))
 }
 
 pub(crate) fn is_code(path: &str) -> bool {

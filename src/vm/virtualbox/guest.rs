@@ -399,7 +399,8 @@ fn is_entered(registers: &Registers, kernel: Option<&KernelLayout>) -> bool {
     let has_boot_gdt = matches!(registers.gdt.base, 0x8000..0x1_0000 | 0xC_0000..ONE_MIB | 0xFFFC_0000..);
     let has_own_gdt = !has_boot_gdt && registers.gdt.base >= ONE_MIB;
     let is_in_its_code = registers.eip >= ONE_MIB || in_kernel(registers.eip);
-    has_own_gdt || (registers.protected_mode() && !has_boot_gdt && is_in_its_code)
+    let is_in_boot_sector = kernel.is_none() && registers.cs == 0 && (0x7C00..0x7E00).contains(&registers.eip);
+    has_own_gdt || is_in_boot_sector || (registers.protected_mode() && !has_boot_gdt && is_in_its_code)
 }
 
 /// Whole chords only: a key that stayed down between two calls would repeat.

@@ -46,13 +46,11 @@ impl Host {
         host
     }
 
-    /// The real program, with the settings of whoever runs the test. It gets a VM named `maraging-loop-test`.
+    /// The real program, with settings and a service of the test's own.
     pub fn real() -> Self {
         let host = Self::qemu();
         std::fs::remove_dir_all(host.path("bin")).unwrap();
-        host.configure("backend = 'virtualbox'\nvm = 'maraging-loop-test'");
-        let settings = PathBuf::from(std::env::var_os("HOME").unwrap()).join(".config/VirtualBox");
-        std::os::unix::fs::symlink(settings, host.path(".config/VirtualBox")).unwrap();
+        host.configure("backend = 'virtualbox'");
         host
     }
 
@@ -113,6 +111,7 @@ impl Host {
     pub fn command(&self, args: &[&str]) -> Command {
         let mut command = self.project.command(args);
         command.env("PATH", format!("{}:{}", self.path("bin").display(), std::env::var("PATH").unwrap()));
+        command.env("VBOX_IPC_SOCKETID", self.project.home().parent().unwrap().file_name().unwrap());
         command
     }
 
