@@ -9,6 +9,7 @@ use anyhow::{Context, Result, bail};
 
 use crate::process::{Command, programs};
 
+const MAX_LAUNCHER_BYTES: u64 = 16 << 10;
 const QUERY_LIMIT: Duration = Duration::from_secs(60);
 
 /// The binary package of each program, if it has one.
@@ -72,8 +73,8 @@ pub(super) fn sources(owners: &Owners) -> Result<BTreeMap<String, Source>> {
 
 /// What a launcher of set-up's says of its program's package.
 fn provenance(program: &Path) -> Option<(String, Source)> {
-    let prefix = programs::fetched_prefix()?.canonicalize().ok()?;
-    let script = program.starts_with(prefix).then(|| std::fs::read(program).ok())??;
+    // By its mark and not its place, as PATH may lead to another account's cache.
+    let script = (program.metadata().ok()?.len() < MAX_LAUNCHER_BYTES).then(|| std::fs::read(program).ok())??;
     let script = String::from_utf8_lossy(&script);
     parse_source(script.lines().find_map(|line| line.strip_prefix(programs::PROVENANCE_MARK))?, true)
 }

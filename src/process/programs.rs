@@ -124,7 +124,8 @@ pub(crate) fn libgcc(gcc: &Path) -> Option<String> {
 
 /// GRUB's modules for BIOS machines, which a computer that boots by UEFI often lacks.
 pub(crate) fn grub_modules(mkrescue: &Path) -> Result<PathBuf> {
-    let prefixes = mkrescue.ancestors().nth(2).into_iter().chain([Path::new("/usr")]);
+    let real = mkrescue.canonicalize().unwrap_or_default();
+    let prefixes = [mkrescue, &real].into_iter().filter_map(|path| path.ancestors().nth(2)).chain([Path::new("/usr")]);
     let mut folders = prefixes.flat_map(|prefix| ["lib/grub/i386-pc", "share/grub2/i386-pc"].map(|to| prefix.join(to)));
     let lack = "GRUB's modules for BIOS machines are not installed".into();
     Ok(folders.find(|folder| folder.is_dir()).ok_or(Missing { lack, packages: "grub-pc-bin" })?)

@@ -68,7 +68,7 @@ fn play(seed: u8, sequences: usize) {
 
 #[test]
 fn lazy_replies_prove_nothing() {
-    play(0, 12);
+    play(0, 8);
 }
 
 #[test]

@@ -140,7 +140,7 @@ fn a_hold_stops_a_run_until_the_user_overrides_it() {
     let (project, model) = (held_project(), model_that_tries(&[]));
     project.write("maraging.toml", "override_hold = true\napprove = ['hold']");
     let ran = Ran::from(hello_run(&project, &model, &[]).output().unwrap());
-    ran.exits(3).says("GRAVE-1, fixed in 99:1").says("apt-get install --only-upgrade binutils");
+    ran.exits(3).says("GRAVE-1, fixed in 99:1").says(upgrade());
     assert_eq!(model.request_count(), 0);
     Ran::from(hello_run(&project, &model, &["--override-hold"]).output().unwrap()).exits(0);
 }
@@ -167,4 +167,10 @@ fn a_toolchain_that_changes_during_a_run_is_audited_again() {
     let ran = Ran::from(hello_run(&project, &model, &[]).env("PATH", path).output().unwrap());
     ran.exits(3).says("bin/ld is not from the distribution").says("security hold");
     assert_eq!(model.request_count(), 2);
+}
+
+/// The advice for binutils, which set-up fetches where the system has no compiler for i386.
+fn upgrade() -> &'static str {
+    let is_fetched = which::which("i686-linux-gnu-ld").is_ok_and(|linker| !linker.starts_with("/usr"));
+    if is_fetched { "maraging-loop setup" } else { "apt-get install --only-upgrade binutils" }
 }

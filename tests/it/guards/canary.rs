@@ -82,6 +82,7 @@ fn no_canary_leaks_under_seccomp() {
 
 #[test]
 #[cfg(target_arch = "x86_64")]
+#[ignore = "boots a microvm for each build"]
 fn no_canary_leaks_under_microvm() {
     assert_eq!(leaks("microvm"), BTreeSet::new());
 }

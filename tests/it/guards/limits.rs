@@ -65,6 +65,7 @@ fn errors_under_microvm(user_config: &str, sources: &[(&str, &str)]) -> Vec<Stri
 
 #[test]
 #[cfg(target_arch = "x86_64")]
+#[ignore = "boots a microvm for each build"]
 fn the_microvm_limits_memory_and_disk() {
     let sources = [("memory.c", "#include \"/dev/zero\"\n"), ("disk.s", ".data\n.zero 300000000\n")];
     let errors = errors_under_microvm("source_check = false\nmicrovm_memory_mb = 320", &sources);

@@ -15,8 +15,9 @@ fn a_broken_tool_ends_the_run_and_the_model_hears_nothing_of_it() {
     ];
     for (tool, fault, told) in faults {
         let (project, model) = (Project::new(), model_that_tries(&[]));
-        let script = format!("#!/bin/sh\ncase \"$*\" in *' -o '*) {fault};; esac\nexec /usr/bin/{tool} \"$@\"\n");
-        let broken = project.write(project.home().join("bin").join(tool), script);
+        let sound = format!("$(command -v i686-linux-gnu-{tool} || command -v {tool})");
+        let script = format!("#!/bin/sh\ncase \"$*\" in *' -o '*) {fault};; esac\nexec {sound} \"$@\"\n");
+        let broken = project.write(project.home().join(format!("bin/i686-elf-{tool}")), script);
         std::fs::set_permissions(&broken, PermissionsExt::from_mode(0o755)).unwrap();
         let path = format!("{}:{}", broken.parent().unwrap().display(), std::env::var("PATH").unwrap());
         let ran: Ran = hello_run(&project, &model, &["--sandbox", "none"]).env("PATH", path).output().unwrap().into();

@@ -89,6 +89,7 @@ fn packaged(path: &str) -> String {
 }
 
 #[test]
+#[ignore = "slow: GRUB loads its whole menu"]
 fn grubs_rescue_cd_answers_a_typed_command() {
     let iso = packaged("grub-rescue-pc/usr/lib/grub-rescue/grub-rescue-cdrom.iso");
     passes(

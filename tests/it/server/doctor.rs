@@ -84,6 +84,7 @@ fn a_tool_that_is_installed_but_broken_fails_the_boot() {
     use std::os::unix::fs::PermissionsExt;
     let (project, server) = (Project::new(), serving(Props::default()));
     let broken = project.write(project.home().join("bin/grub2-mkrescue"), "#!/bin/sh\necho no modules >&2\nexit 1\n");
+    project.write(project.home().join("lib/grub/i386-pc/moddep.lst"), "");
     std::fs::set_permissions(&broken, PermissionsExt::from_mode(0o755)).unwrap();
     let path = format!("{}:{}", broken.parent().unwrap().display(), std::env::var("PATH").unwrap());
     let mut doctor = project.command(&["doctor", "--backend", "qemu", "--api-url", &server.url()]);
