@@ -152,7 +152,7 @@ fn a_toolchain_that_changes_during_a_run_is_audited_again() {
     let mut wrappers = Vec::new();
     for tool in ["as", "ld"] {
         let script = format!("#!/bin/sh\nexec /usr/bin/{tool} \"$@\"\n");
-        wrappers.push(project.write(project.home().join("bin").join(tool), script));
+        wrappers.push(project.write(project.home().join(format!("bin/i686-elf-{tool}")), script));
         std::fs::set_permissions(wrappers.last().unwrap(), PermissionsExt::from_mode(0o755)).unwrap();
     }
     let mut replies = [write_kernel(HELLO), write_kernel(&format!("{HELLO}\n")), finish()].into_iter().enumerate();
@@ -165,7 +165,7 @@ fn a_toolchain_that_changes_during_a_run_is_audited_again() {
     });
     let path = format!("{}:{}", project.home().join("bin").display(), std::env::var("PATH").unwrap());
     let ran = Ran::from(hello_run(&project, &model, &[]).env("PATH", path).output().unwrap());
-    ran.exits(3).says("bin/ld is not from the distribution").says("security hold");
+    ran.exits(3).says("bin/i686-elf-ld is not from the distribution").says("security hold");
     assert_eq!(model.request_count(), 2);
 }
 
