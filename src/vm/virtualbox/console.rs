@@ -109,8 +109,8 @@ impl Console {
     }
 }
 
-/// From `dbgf event/0: xcpt_pf - #PF (page fault)! arg=0x2 arg=0x3fbffc`.
-fn stop_of(event: &str, mut registers: Registers) -> Stop {
+/// From `dbgf event/0: xcpt_pf - #PF (page fault)! arg=0x2`. The stop comes before the processor has set CR2.
+fn stop_of(event: &str, registers: Registers) -> Stop {
     let Some(&(_, vector)) = EXCEPTIONS.iter().find(|(name, _)| event.contains(name)) else {
         return if event.contains("Breakpoint") && registers.eip == 0 {
             Stop::NullCall(registers)

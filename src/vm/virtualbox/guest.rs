@@ -32,6 +32,7 @@ const SCANCODES_PER_CALL: usize = 24;
 const KEY_PATIENCE: Duration = Duration::from_secs(2);
 /// Each stop takes tens of milliseconds, so a kernel that lives by exceptions is followed only this far.
 const MAX_EXCEPTIONS: u32 = 24;
+const PAGE_FAULT: u8 = 14;
 /// The interpreter for which distributions package VirtualBox's API.
 const PYTHON: &str = "/usr/bin/python3";
 
@@ -202,8 +203,17 @@ impl Guest {
         if let Some(why) = self.exchange.lacks_sockets {
             refuse!("VirtualBox's serial port is output only here, because {why}. Mend that, or use --backend qemu.");
         }
-        let Some((socket, _)) = self.serial.as_mut().filter(|_| !self.activity.is_final()) else { return Ok(()) };
-        socket.write_all(bytes).context("cannot write to the VM's serial port")
+        if self.activity.is_final() {
+            return Ok(());
+        }
+        // VirtualBox's port takes all that has arrived, and without its FIFO keeps only the last byte.
+        self.while_running(|guest| {
+            bytes.iter().try_for_each(|&byte| {
+                let written = guest.serial.iter_mut().try_for_each(|(socket, _)| socket.write_all(&[byte]));
+                written.context("cannot write to the VM's serial port")?;
+                guest.attend(POLL)
+            })
+        })
     }
 
     pub(super) fn use_mouse(&mut self, event: MouseEvent) -> Result<()> {
@@ -337,6 +347,15 @@ impl Guest {
             true if registers == self.registers => Activity::Halted,
             _ => Activity::Running,
         };
+        // Only now does CR2 hold the address of the last page fault.
+        if let Some((_, last)) = self.traps.last_exception.as_mut().filter(|(_, last)| last.vector == PAGE_FAULT) {
+            self.traps
+                .recent
+                .iter_mut()
+                .filter(|trap| *trap == last)
+                .for_each(|trap| trap.registers.cr2 = registers.cr2);
+            last.registers.cr2 = registers.cr2;
+        }
         self.registers = registers;
         Ok(())
     }
@@ -364,8 +383,11 @@ impl Guest {
         let crash = match guru {
             Some(guru) => {
                 // The history also shows which interrupt was being delivered, but may lack exceptions.
-                let was_stopped_here =
-                    self.traps.recent.back().is_some_and(|trap| trap.registers.eip == guru.registers.eip);
+                let was_stopped_here = self
+                    .traps
+                    .recent
+                    .back()
+                    .is_some_and(|trap| trap.registers.eip == guru.registers.eip && trap.vector != PAGE_FAULT);
                 if !guru.traps.recent.is_empty() || !was_stopped_here {
                     self.traps = guru.traps;
                 }

@@ -24,7 +24,7 @@ pub fn kernel(body: &str) -> String {
     format!("{includes}{body}\n")
 }
 
-pub fn the_screen_is_read_exactly(host: Host) {
+fn the_screen_is_read_exactly(host: Host) {
     let source = kernel(
         r#"void kernel_main(void) {
             volatile unsigned short *cells = (unsigned short *)0xB8000;

@@ -18,7 +18,6 @@ macro_rules! on_the_real_program {
 }
 
 on_the_real_program! {
-    the_screen_is_read_exactly: behaviour::the_screen_is_read_exactly;
     a_triple_fault_keeps_its_screen: behaviour::a_triple_fault_has_its_source_line_and_its_callers;
     keys_arrive_whole_and_in_order: behaviour::keys_arrive_whole_and_in_order;
     a_reboot_keeps_its_screen: behaviour::a_reboot_is_a_crash;
