@@ -118,12 +118,9 @@ fn stop_of(event: &str, registers: Registers) -> Stop {
             Stop::Other
         };
     };
-    let values =
-        event.split_whitespace().filter(|word| word.starts_with("arg")).filter_map(|word| word.split_once('='));
-    let mut values = values.filter_map(|(_, value)| debugger::hex(value));
-    let error_code = values.next().unwrap_or(0) as u32;
-    // The stop comes before the processor has set CR2.
-    registers.cr2 = values.next().map_or(registers.cr2, |address| address as u32);
+    let argument =
+        event.split_whitespace().find_map(|word| debugger::hex(word.strip_prefix("arg")?.split_once('=')?.1));
+    let error_code = argument.unwrap_or(0) as u32;
     Stop::Exception(Trap { kind: TrapKind::Exception, vector, error_code, registers })
 }
 
