@@ -164,7 +164,7 @@ fn a_toolchain_that_changes_during_a_run_is_audited_again() {
         reply
     });
     let path = format!("{}:{}", project.home().join("bin").display(), std::env::var("PATH").unwrap());
-    let ran = Ran::from(hello_run(&project, &model, &[]).env("PATH", path).output().unwrap());
+    let ran = Ran::from(hello_run(&project, &model, &["--sandbox", "none"]).env("PATH", path).output().unwrap());
     ran.exits(3).says("bin/i686-elf-ld is not from the distribution").says("security hold");
     assert_eq!(model.request_count(), 2);
 }
