@@ -27,13 +27,12 @@ const MAX_INSTRUCTION_CHARACTERS: usize = 1950;
 pub(crate) fn for_client(desk: &Desk) -> Result<String> {
     let (bench, config) = (&desk.bench, &desk.bench.config);
     let first = if config.tools == ToolSet::Classic { "Call `thinking` before your first action." } else { "" };
+    let checks = text::clip(&checks(&bench.spec), MAX_INSTRUCTION_CHARACTERS / 4);
     if bench.workspace.is_project() {
-        let checks = text::clip(&checks(&bench.spec), MAX_INSTRUCTION_CHARACTERS / 4);
         let said = paragraphs([include_str!("../../prompts/mcp-project.md"), first, &settings(config), &checks]);
         return Ok(paragraphs([&said, &project(bench, MAX_INSTRUCTION_CHARACTERS.saturating_sub(said.len() + 2))?]));
     }
     let (machine, headers) = MACHINE.split_at(MACHINE.find("\n\"").unwrap_or(MACHINE.len()));
-    let checks = text::clip(&checks(&bench.spec), MAX_INSTRUCTION_CHARACTERS / 4);
     let with = |headers: &str| {
         paragraphs([
             include_str!("../../prompts/mcp.md"),

@@ -21,7 +21,7 @@ const FILE_MB: u64 = 4 << 10;
 const NOT_FOUND: i32 = 127;
 
 pub(crate) struct UsersBuild {
-    project: Workspace,
+    pub(crate) project: Workspace,
     config: Config,
     scratch: PathBuf,
     /// Made at the first build.

@@ -55,7 +55,6 @@ pub(crate) struct Image<'a> {
 pub(crate) struct Lab {
     /// Where the relative paths of the settings start.
     root: PathBuf,
-    project: Option<Workspace>,
     config: Config,
     builder: Builder,
     users_build: Option<UsersBuild>,
@@ -74,7 +73,6 @@ impl Lab {
         let stage = users_build.as_ref().map_or_else(|| Ok(scratch.clone()), UsersBuild::place_for_own_builds)?;
         Ok(Self {
             root: scratch.root().into(),
-            project: config.build.as_ref().map(|_| scratch.as_project(true)),
             config: config.clone(),
             builder: Builder::new(&stage, config),
             users_build,
@@ -195,7 +193,10 @@ impl Lab {
         let limit = if has_own_loader { self.timeout().max(MENU_LIMIT) } else { OWN_BOOT_LIMIT };
         self.boot(
             medium.clone(),
-            Kernel::Foreign(image.executable.map(Rc::new), self.project.clone()),
+            Kernel::Foreign(
+                image.executable.map(Rc::new),
+                self.users_build.as_ref().map(|build| build.project.clone()),
+            ),
             attachments.clone(),
             limit,
         )?;

@@ -78,7 +78,7 @@ impl Desk {
         }
         // A project's file keeps its encoding and line ends, so that the diff shows only what was meant.
         let (workspace, text) = (&self.bench.workspace, text.replace("\r\n", "\n"));
-        let before = workspace.source_bytes(name.as_str())?.filter(|_| workspace.is_project());
+        let before = if workspace.is_project() { workspace.source_bytes(name.as_str())? } else { None };
         let alike = before.and_then(|before| text::splice(&before, 0..text::decode(&before).len(), &text));
         self.store(&name, &alike.unwrap_or(text.into()))?;
         Ok(ToolResult::plain(format!("Wrote {name}.")))

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::{MAX_SOURCE_BYTES, Selection, SourceName, Sources, Workspace, name, project};
+use super::{MAX_SOURCE_BYTES, Selection, SourceName, Sources, Workspace};
 use crate::error::{Refusal, refusal, refuse};
 use crate::text;
 
@@ -177,13 +177,9 @@ impl Checkpoints {
         }
         let mut changes = Vec::new();
         for (name, wanted) in self.state_at(checkpoint)? {
-            if self.workspace.is_project() {
-                project::check_path(&name)?
-            } else {
-                name::check_flat(&name)?
-            }
-            let is_writable = self.workspace.source_name(&name).is_ok_and(|real| real == SourceName(name.clone()));
-            if author == Author::Model && (!is_writable || (wanted == ABSENT && self.workspace.is_users(&name)?)) {
+            self.workspace.check_name(&name)?;
+            let is_writable = || self.workspace.source_name(&name).is_ok_and(|real| real == SourceName(name.clone()));
+            if author == Author::Model && (!is_writable() || (wanted == ABSENT && self.workspace.is_users(&name)?)) {
                 continue;
             }
             let before = self.workspace.source_bytes(&name)?;
@@ -242,8 +238,7 @@ impl Checkpoints {
         let touched = self.last.iter().filter(|last| last.is_of_project()).flat_map(|last| last.files.keys().cloned());
         let mut sources = BTreeMap::new();
         for name in if is_project { touched.collect() } else { self.workspace.source_names()? } {
-            let checked = if is_project { project::check_path(&name) } else { name::check_flat(&name) };
-            match checked.and_then(|()| self.workspace.source_bytes(&name)) {
+            match self.workspace.check_name(&name).and_then(|()| self.workspace.source_bytes(&name)) {
                 Ok(bytes) if is_project || bytes.is_some() => _ = sources.insert(name, bytes),
                 Err(error) if !error.is::<Refusal>() => return Err(error),
                 _ => {}

@@ -75,6 +75,11 @@ impl Workspace {
         Ok(SourceName(path))
     }
 
+    /// For a name that a stored file gives.
+    fn check_name(&self, name: &str) -> Result<()> {
+        if self.is_project { project::check_path(name) } else { name::check_flat(name) }
+    }
+
     /// A source's path from the root, for people.
     pub(crate) fn shown(&self, name: &str) -> String {
         if self.is_project { name.into() } else { format!("os/{name}") }

@@ -320,11 +320,12 @@ impl Guest {
         };
         let stopped = Instant::now();
         self.pauses += 1;
-        let log = self.log()?;
+        let text = self.log()?;
+        let log = Log::new(&text);
         match state {
-            _ if Log::new(&log).reached("RESETTING") => self.lose(Activity::Crashed(Crash::Reset)),
+            _ if log.reached("RESETTING") => self.lose(Activity::Crashed(Crash::Reset)),
             State::Paused if self.activity == Activity::Crashed(Crash::NullCall) => {}
-            State::Paused if Log::new(&log).asked_for_reset() => {
+            State::Paused if log.asked_for_reset() => {
                 (self.activity, self.registers) = (Activity::Crashed(Crash::Reset), self.read_registers()?);
             }
             State::Paused => self.sample()?,
