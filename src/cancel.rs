@@ -19,7 +19,7 @@ type Cleanup = Box<dyn Fn() + Send>;
 static REQUESTED: AtomicBool = AtomicBool::new(false);
 static WAKE: Notify = Notify::const_new();
 static BEFORE_ABORT: Mutex<Option<Cleanup>> = Mutex::new(None);
-static TERMINAL: Mutex<Option<(Termios, File)>> = Mutex::new(None);
+static TERMINAL: Mutex<Option<(Termios, File, &str)>> = Mutex::new(None);
 
 /// Handles signals from now on. SIGINT, SIGTERM and SIGHUP are stop requests; the others end the program as ever.
 pub(crate) fn install() -> Result<()> {
@@ -57,10 +57,11 @@ fn is_ignored(signal: i32) -> bool {
 pub(crate) struct TerminalGuard(());
 
 impl TerminalGuard {
-    pub(crate) fn new() -> Self {
+    /// `undo` is the escape sequences that are written then.
+    pub(crate) fn new(undo: &'static str) -> Self {
         let terminal = File::options().read(true).write(true).open("/dev/tty").ok();
         *TERMINAL.lock().unwrap_or_else(PoisonError::into_inner) =
-            terminal.and_then(|terminal| Some((tcgetattr(&terminal).ok()?, terminal)));
+            terminal.and_then(|terminal| Some((tcgetattr(&terminal).ok()?, terminal, undo)));
         Self(())
     }
 }
@@ -72,14 +73,13 @@ impl Drop for TerminalGuard {
 }
 
 fn restore_terminal() {
-    const PLAIN_PASTE: &[u8] = b"\x1b[?2004l";
     // The lock is held to the end, so that no other thread exits half way through.
     let mut saved = TERMINAL.lock().unwrap_or_else(PoisonError::into_inner);
-    if let Some((modes, mut terminal)) = saved.take()
+    if let Some((modes, mut terminal, undo)) = saved.take()
         && tcgetattr(&terminal).is_ok_and(|now| now.local_modes != modes.local_modes)
     {
         let _ = tcsetattr(&terminal, OptionalActions::Now, &modes);
-        let _ = terminal.write_all(&[PLAIN_PASTE, b"\n"].concat());
+        let _ = terminal.write_all(&[undo.as_bytes(), b"\n"].concat());
     }
 }
 

@@ -1,4 +1,4 @@
-//! maraging-loop: a local model writes an i386 kernel; this program builds, boots and proves it.
+//! maraging-loop: a local model writes an x86 kernel; this program builds, boots and proves it.
 
 mod agent;
 mod approval;
@@ -31,6 +31,7 @@ mod report;
 mod screen;
 mod secrets;
 mod symbols;
+mod target;
 mod text;
 mod tools;
 mod vision;

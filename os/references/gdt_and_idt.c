@@ -1,4 +1,4 @@
-// A GDT and an IDT of its own, and exception handlers with and without an error code.
+// A GDT and an IDT of its own, and exception handlers with and without an error code (i386 only).
 #include <stdint.h>
 #include "vga.h"
 

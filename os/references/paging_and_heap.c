@@ -1,4 +1,4 @@
-// Paging with 4 KiB pages, and a heap with a free list that maps pages as it grows.
+// Paging with 4 KiB pages, and a heap with a free list that maps pages as it grows (i386 only).
 #include <stdint.h>
 #include "string.h"
 #include "vga.h"

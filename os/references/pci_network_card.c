@@ -36,7 +36,7 @@ static void send(const void *frame, int length) {
     static uint8_t buffer[1536] __attribute__((aligned(4)));
     static int slot; // the four transmit slots must be used in turn
     memcpy(memset(buffer, 0, MIN_FRAME), frame, length);
-    outl(io + TX_ADDRESS + 4 * slot, (uint32_t)buffer); // a physical address
+    outl(io + TX_ADDRESS + 4 * slot, (uintptr_t)buffer); // a physical address
     outl(io + TX_STATUS + 4 * slot, length < MIN_FRAME ? MIN_FRAME : length);
     while (!(inl(io + TX_STATUS + 4 * slot) & TX_COPIED)) {}
     slot = (slot + 1) % 4;
@@ -80,7 +80,7 @@ void kernel_main(void) {
     outb(io + COMMAND, RESET);
     while (inb(io + COMMAND) & RESET) {}
     for (int i = 0; i < 6; i++) my_mac[i] = inb(io + i);
-    outl(io + RX_START, (uint32_t)ring);
+    outl(io + RX_START, (uintptr_t)ring);
     outb(io + COMMAND, RX_AND_TX_ON);
     outl(io + RX_CONFIG, OWN_AND_BROADCAST | NO_WRAP);
     outw(io + IRQ_MASK, RX_OK);

@@ -6,7 +6,12 @@ enum { PIC1 = 0x20, PIC2 = 0xA0, END_OF_INTERRUPT = 0x20, FIRST_IRQ_VECTOR = 32 
 enum { PIT_CHANNEL0 = 0x40, PIT_COMMAND = 0x43, PIT_PERIODIC = 0x34, PIT_HZ = 1193182, HZ = 100 };
 enum { BOOT_CODE_SELECTOR = 0x10, INTERRUPT_GATE = 0x8E00 };
 
-static struct gate { uint16_t low, selector, type, high; } idt[256];
+static struct gate {
+    uint16_t low, selector, type, high;
+#ifdef __x86_64__
+    uint64_t top; // bits 32 to 63 of the handler's address, which are 0 here
+#endif
+} idt[256];
 static volatile unsigned ticks; // volatile, because a handler changes it
 
 __attribute__((interrupt)) static void on_timer(__attribute__((unused)) void *frame) {
@@ -24,8 +29,8 @@ static void start_pic(int pic, int first_vector, int cascade, int mask) {
 }
 
 void kernel_main(void) {
-    uint32_t handler = (uint32_t)on_timer;
-    idt[FIRST_IRQ_VECTOR] = (struct gate){handler, BOOT_CODE_SELECTOR, INTERRUPT_GATE, handler >> 16};
+    uintptr_t handler = (uintptr_t)on_timer;
+    idt[FIRST_IRQ_VECTOR] = (struct gate){.low = handler, BOOT_CODE_SELECTOR, INTERRUPT_GATE, handler >> 16};
     struct __attribute__((packed)) { uint16_t limit; void *base; } idtr = {sizeof idt - 1, idt};
     __asm__ volatile("lidt %0" : : "m"(idtr) : "memory");
 

@@ -49,7 +49,7 @@ PUBLIC void maraging_start_video(int width, int height, uint32_t *info)
     enum { FLAGS = 0, HAS_FRAMEBUFFER = 1 << 12, ADDRESS = 22, PITCH = 24, WIDTH, HEIGHT, FORMAT, RGB_32 = 1 << 8 | 32 };
     set_mode(width, height);
     info[FLAGS] |= HAS_FRAMEBUFFER;
-    info[ADDRESS] = (uint32_t)framebuffer;
+    info[ADDRESS] = (uintptr_t)framebuffer;
     info[ADDRESS + 1] = 0;
     info[PITCH] = width * 4;
     info[WIDTH] = width;

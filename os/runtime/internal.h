@@ -33,17 +33,20 @@ static inline void format_to(void (*put)(char), const char *format, va_list argu
         }
         int left = *++format == '-', width = 0, negative = 0, length = 0;
         format += left;
-        char padding = *format == '0' && !left ? '0' : ' ', digits[12] = {0}, *first = digits + 11;
+        char padding = *format == '0' && !left ? '0' : ' ', digits[24], *first = digits + 23;
+        *first = 0;
         while (*format >= '0' && *format <= '9') width = width * 10 + *format++ - '0';
+        int is_long = *format == 'l' || *format == 'z' || *format == 'p';
         while (*format == 'l' || *format == 'z') format++;
         char kind = *format;
         if (!kind) return;
         if (kind == 's') {
             first = va_arg(arguments, char *);
         } else if (kind == 'd' || kind == 'i' || kind == 'u' || kind == 'x' || kind == 'X' || kind == 'p') {
-            unsigned number = va_arg(arguments, unsigned), base = kind == 'x' || kind == 'X' || kind == 'p' ? 16 : 10;
-            negative = (kind == 'd' || kind == 'i') && (int)number < 0;
-            if (negative) number = -number;
+            unsigned long number = is_long ? va_arg(arguments, unsigned long) : va_arg(arguments, unsigned);
+            unsigned base = kind == 'x' || kind == 'X' || kind == 'p' ? 16 : 10;
+            negative = (kind == 'd' || kind == 'i') && (is_long ? (long)number : (int)number) < 0;
+            if (negative) number = is_long ? -number : -(unsigned)number;
             do *--first = (kind == 'X' ? "0123456789ABCDEF" : "0123456789abcdef")[number % base];
             while (number /= base);
         } else {

@@ -7,14 +7,21 @@ enum { PIT_CHANNEL_0 = 0x40, PIT_COMMAND = 0x43, PIT_RATE_GENERATOR = 0x34, PIT_
 enum { INTERRUPT_GATE = 0x8E00, ENTRY_SIZE = 8, LEFT_SHIFT = 0x2A, RIGHT_SHIFT = 0x36, RELEASED = 0x80 };
 
 static void (*handlers[LINES])(void);
-static uint16_t idt[FIRST_VECTOR + LINES][4];
+static uint16_t idt[FIRST_VECTOR + LINES][sizeof(void *)]; /* a gate is as large as two pointers */
 
 /* Each line's entry pushes its number and joins the common path, which saves the registers and the FPU. */
 extern const char irq_entries[];
 __asm__(".text; .balign 8; .type irq_entries, @function; irq_entries:\n"
         ".irp line, 0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15; .balign 8; push $\\line; jmp 1f; .endr\n"
+#ifdef __x86_64__
+        "1: .irp name, rbp,rax,rcx,rdx,rsi,rdi,r8,r9,r10,r11; push %\\name; .endr\n"
+        "cld; sub $512, %rsp; fxsave (%rsp); mov 592(%rsp), %edi; call irq_dispatch; fxrstor (%rsp); add $512, %rsp\n"
+        ".irp name, r11,r10,r9,r8,rdi,rsi,rdx,rcx,rax,rbp; pop %\\name; .endr; add $8, %rsp; iretq\n"
+#else
         "1: pusha; cld; sub $108, %esp; fnsave (%esp); pushl 140(%esp); call irq_dispatch\n"
-        "add $4, %esp; frstor (%esp); add $108, %esp; popa; add $4, %esp; iret; .size irq_entries, . - irq_entries");
+        "add $4, %esp; frstor (%esp); add $108, %esp; popa; add $4, %esp; iret\n"
+#endif
+        ".size irq_entries, . - irq_entries");
 
 __attribute__((used)) static void irq_dispatch(int line)
 {
@@ -37,14 +44,14 @@ static void load_idt(void)
     uint16_t code_selector;
     __asm__("mov %%cs, %0" : "=r"(code_selector));
     for (int line = 0; line < LINES; line++) {
-        uint32_t entry = (uint32_t)irq_entries + line * ENTRY_SIZE;
+        uintptr_t entry = (uintptr_t)irq_entries + line * ENTRY_SIZE;
         uint16_t *gate = idt[FIRST_VECTOR + line];
         gate[0] = entry;
         gate[1] = code_selector;
         gate[2] = INTERRUPT_GATE;
         gate[3] = entry >> 16;
     }
-    uint16_t pointer[3] = {sizeof idt - 1, (uint32_t)idt, (uint32_t)idt >> 16};
+    struct __attribute__((packed)) { uint16_t limit; void *base; } pointer = {sizeof idt - 1, idt};
     __asm__ volatile("lidt %0" : : "m"(pointer) : "memory");
 }
 

@@ -6,7 +6,7 @@ PUBLIC void *memcpy(void *to, const void *from, size_t count)
 {
     void *next = to;
     size_t words = count / 4;
-    __asm__ volatile("rep movsl; mov %3, %%ecx; rep movsb" : "+D"(next), "+S"(from), "+&c"(words) : "r"(count % 4) : "memory");
+    __asm__ volatile("rep movsl; mov %k3, %%ecx; rep movsb" : "+D"(next), "+S"(from), "+&c"(words) : "r"(count % 4) : "memory");
     return to;
 }
 

@@ -64,7 +64,7 @@ fn try_kernel(plan: &Plan<'_>, task: &Task, kernel: &Labelled, repeat: u32) -> R
         outputs::publish(&workspace, lab.image_of(&sources))?;
         judge(&workspace, task, plan.config)?
     } else {
-        proof::play(&mut lab, Kernel::Sources(&sources), &Trial::glance(Boot::Direct, &steps))?
+        proof::play(&mut lab, Kernel::Sources(&sources), &Trial::glance(Boot::Direct, &steps).verdict_only())?
     };
     let built = observation.outcome != Outcome::BuildFailed;
     Ok(Finding {

@@ -78,7 +78,11 @@ fn judge(workspace: &Workspace, task: &Task, config: &Config) -> Result<Observat
     let steps = disk::lay_out(workspace, &task.disk, &task.steps)?;
     let booting = Config { kernel: workspace.root().join(kernel).exists().then(|| kernel.into()), ..config.clone() };
     let image = ForeignImage::open(workspace.root(), &booting)?.ok_or_else(|| refusal!("no kernel was built"))?;
-    proof::play(&mut Lab::new(workspace, &config)?, Kernel::Image(image), &Trial::thorough(Boot::Iso, &steps))
+    proof::play(
+        &mut Lab::new(workspace, &config)?,
+        Kernel::Image(image),
+        &Trial::thorough(Boot::Iso, &steps).verdict_only(),
+    )
 }
 
 /// Why a kernel did not pass, in one line.

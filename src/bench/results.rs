@@ -96,6 +96,9 @@ impl Results {
         let mut settings: Map<_, _> = SETTINGS.into_iter().map(|key| (key.to_owned(), all[key].clone())).collect();
         settings.insert("context_tokens".into(), config.context_tokens.or(server.context_tokens).into());
         settings.insert("vision_url".into(), config.vision_url.as_deref().map(without_login).into());
+        // Left out at their defaults, so that earlier results are still found.
+        let later = ["arch", "bare", "candidates"].map(|key| (key.to_owned(), all[key].clone()));
+        settings.extend(later.into_iter().filter(|(_, value)| !value.is_null() && *value != false));
         settings.insert("release".into(), env!("CARGO_PKG_VERSION").into());
         let model = server.model.clone();
 

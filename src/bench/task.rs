@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 
 use super::{Texts, disk};
 use crate::check::{self, Step};
-use crate::config::{Backend, Config, Nic, VideoMode};
+use crate::config::{Arch, Backend, Config, Nic, VideoMode};
 use crate::error::{refusal, refuse};
 use crate::text;
 use crate::workspace::MAX_SOURCE_BYTES;
@@ -33,6 +33,9 @@ pub(crate) struct Task {
     pub(crate) goal: String,
     pub(crate) nic: Nic,
     video: Option<VideoMode>,
+    arch: Option<Arch>,
+    /// It is about a driver, so the model is offered none.
+    pub(crate) bare: bool,
     /// The files of the archive on its disk.
     pub(super) disk: Texts,
     pub(super) steps: Vec<Step>,
@@ -52,6 +55,9 @@ struct TaskFile {
     goal: String,
     nic: Option<Nic>,
     video: Option<VideoMode>,
+    arch: Option<Arch>,
+    #[serde(default)]
+    bare: bool,
     #[serde(default)]
     disk: Texts,
 }
@@ -93,7 +99,7 @@ impl Task {
                 "{origin} has format version {version}, and this release reads {FORMAT_VERSION}. Upgrade maraging-loop."
             );
         }
-        let TaskFile { tier, goal, nic, video, disk, .. } = parse_toml(content(TASK_FILE)?, &origin)?;
+        let TaskFile { tier, goal, nic, video, arch, bare, disk, .. } = parse_toml(content(TASK_FILE)?, &origin)?;
         let nic = nic.unwrap_or(Nic::None);
         let steps = check::parse_check_file(content(CHECK_FILE)?, &format!("{name}/{CHECK_FILE}"))?;
         if let Some(name) = disk.keys().find(|name| !name.is_ascii() || name.len() > 99) {
@@ -112,15 +118,26 @@ impl Task {
         let fingerprint = text::fingerprint(
             [serde_json::to_string(&(&goal, nic, video, &steps, &start))?]
                 .into_iter()
-                .chain(disk.iter().map(|(name, text)| format!("{name} {text}"))),
+                .chain(disk.iter().map(|(name, text)| format!("{name} {text}")))
+                .chain(arch.map(|arch| format!("{arch:?}")))
+                .chain(bare.then(|| "bare".into())),
         );
-        Ok(Self { name: name.into(), tier, goal, nic, video, disk, steps, start, fingerprint, files })
+        Ok(Self { name: name.into(), tier, goal, nic, video, arch, bare, disk, steps, start, fingerprint, files })
     }
 
     /// The user's settings with this task's machine. It is QEMU, as only that has a mouse and a network.
     pub(super) fn configure(&self, config: &Config) -> Config {
         let disk = self.disk.keys().take(1).map(|_| disk::IMAGE.into()).collect();
-        Config { backend: Backend::Qemu, nic: self.nic, video: self.video, disk, ..config.without_project() }
+        let (arch, bare) = (self.arch.or(config.arch), self.bare || config.bare);
+        Config {
+            backend: Backend::Qemu,
+            arch,
+            bare,
+            nic: self.nic,
+            video: self.video,
+            disk,
+            ..config.without_project()
+        }
     }
 
     /// The solution, the wrong solutions and any broken start.

@@ -10,7 +10,7 @@ use super::diagnostics::{self, Diagnostic, Severity};
 use super::runner::{self, Runner};
 use super::stage::{CONTROL_ASSEMBLY, CONTROL_C, MAX_OUTPUT_MB, Stage};
 use super::toolchain::{self, Toolchain};
-use super::{Built, units};
+use super::{Built, Variant, units};
 use crate::config::Config;
 use crate::process::programs;
 use crate::symbols::{self, RUNTIME_FOLDER};
@@ -20,7 +20,7 @@ use crate::{lint, text};
 pub(super) const OBJECTS: &str = ".maraging/build/in/objects";
 
 /// Frame pointers make backtraces possible; the `no-error` flags keep gcc 14 as lenient as earlier ones.
-const GCC_FLAGS: &str = "-m32 -march=i686 -mno-sse -mno-mmx -ffreestanding -nostdinc -D_LIBC_LIMITS_H_ -std=gnu17 -g \
+const GCC_FLAGS: &str = "-ffreestanding -nostdinc -D_LIBC_LIMITS_H_ -std=gnu17 -g \
     -Wall -Wextra -Wno-error=implicit-function-declaration -Wno-error=int-conversion \
     -Wno-error=incompatible-pointer-types -Wno-error=implicit-int -fno-pic -fno-pie -fno-stack-protector \
     -fcf-protection=none -fno-asynchronous-unwind-tables -fno-omit-frame-pointer -fno-shrink-wrap \
@@ -43,6 +43,7 @@ pub(super) struct Compiler<'a> {
     pub(super) stage: &'a Stage,
     pub(super) sources: &'a Sources,
     pub(super) config: &'a Config,
+    pub(super) variant: Variant,
 }
 
 impl Compiler<'_> {
@@ -128,10 +129,11 @@ impl Compiler<'_> {
         // The option ends the path at its first `=`, so such a path stays.
         let stage = self.stage.input.to_str().filter(|path| !path.contains('=')).unwrap_or(".");
         let relative_paths = format!("{stage}=.");
+        let flags = &self.toolchain.target.flags;
         let (program, mut args) = if Language::Nasm.is(unit) {
-            (programs::NASM.find()?, words("-f elf32 -g -F dwarf"))
+            (programs::NASM.find()?, words(&format!("-f {} -g -F dwarf", flags.nasm)))
         } else if Language::Assembly.is(unit) {
-            let mut args = words("--32 -g --debug-prefix-map");
+            let mut args = words(&format!("{} -g --debug-prefix-map", flags.assembler));
             args.push(relative_paths);
             if let Some(mode) = self.config.video.filter(|_| unit.starts_with(RUNTIME_FOLDER)) {
                 args.extend(words(&format!(
@@ -141,11 +143,14 @@ impl Compiler<'_> {
             }
             (self.toolchain.assembler.clone(), args)
         } else {
-            let mut args = words(GCC_FLAGS);
-            let level =
-                if unit.starts_with(RUNTIME_FOLDER) { "-O1".into() } else { format!("-{:?}", self.config.optimize) };
+            let level = match self.variant {
+                _ if unit.starts_with(RUNTIME_FOLDER) => "-O1".into(),
+                Variant::AsConfigured => format!("-{:?}", self.config.optimize),
+                Variant::Checked => "-O0 -fsanitize=bounds,shift-exponent -fsanitize-undefined-trap-on-error".into(),
+                Variant::Unoptimised => "-O0".into(),
+            };
+            let mut args = words(&format!("{} {GCC_FLAGS} {level}", flags.gcc));
             args.extend([
-                level,
                 "-isystem".into(),
                 self.toolchain.headers.clone(),
                 format!("-fdebug-prefix-map={relative_paths}"),

@@ -3,13 +3,14 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use iced_x86::{Decoder, DecoderOptions, Register};
+use iced_x86::{Decoder, DecoderOptions, Instruction, Register};
 
 use super::compile::{self, Compiler, OBJECTS, Object};
 use super::diagnostics::{self, Diagnostic, Severity};
 use super::stage::Stage;
 use super::units::{self, Units};
 use super::{Built, runner};
+use crate::config::Arch;
 use crate::symbols::{self, Executable, RUNTIME_FOLDER};
 use crate::workspace::Language;
 
@@ -39,7 +40,9 @@ pub(super) fn link(compiler: &Compiler<'_>, units: &Units) -> Result<(Option<Lin
             found.extend(gathered.broken.iter().map(|(name, _)| {
                 Diagnostic::warning(name, "left out: it does not compile, and the kernel uses nothing of it".into())
             }));
-            let has_stub = ["boot.s", "header.s"].iter().all(|name| gathered.has(&format!("{RUNTIME_FOLDER}{name}")));
+            let has_stub = [compiler.toolchain.target.stub, "header.s"]
+                .iter()
+                .all(|name| gathered.has(&format!("{RUNTIME_FOLDER}{name}")));
             let needs_grub = !has_stub || units.linker_script.is_some() || reads_multiboot_info(&executable);
             (Some(Linked { executable, needs_grub }), found)
         }
@@ -59,7 +62,7 @@ struct Gathered {
 impl Gathered {
     /// Returns the name of the entry point.
     fn gather(&mut self, compiler: &Compiler<'_>, units: &Units) -> Result<Built<String>> {
-        let runtime = ["header.s", "boot.s"].map(|name| format!("{RUNTIME_FOLDER}{name}"));
+        let runtime = ["header.s", compiler.toolchain.target.stub].map(|name| format!("{RUNTIME_FOLDER}{name}"));
         let names = [&units.roots[..], &units.optional, &runtime].concat();
         let mut errors = Vec::new();
         for (name, result) in names.iter().zip(compiler.compile_all(&names)?) {
@@ -138,14 +141,23 @@ fn entry_in_script(script: &str) -> Option<&str> {
 fn run_linker(compiler: &Compiler<'_>, units: &Units, objects: &[Object], entry: &str) -> Result<Built<Executable>> {
     let script = units.linker_script.clone().unwrap_or_else(|| format!("{RUNTIME_FOLDER}linker.ld"));
     let path = |object: &Object| format!("objects/{}.o", object.key);
-    let mut args = ["-m", "elf_i386", "-nostdlib", "-z", "noexecstack", "--build-id=none", "-T", &script]
-        .map(String::from)
-        .to_vec();
+    let with_flags = |more: &[&str]| {
+        compiler
+            .toolchain
+            .target
+            .flags
+            .linker
+            .split(' ')
+            .chain(more.iter().copied())
+            .map(String::from)
+            .collect::<Vec<_>>()
+    };
+    let mut args = with_flags(&["-nostdlib", "-z", "noexecstack", "--build-id=none", "-T", &script]);
     args.extend([format!("--entry={entry}"), "-o".into(), Stage::output_path("kernel.bin")]);
     args.extend(objects.iter().map(path).chain([compiler.toolchain.libgcc.clone()]));
     let output = compiler.runner.run(&compiler.toolchain.linker, &args)?;
     let kernel = compiler.stage.take_output("kernel.bin")?;
-    let control = || Ok(["-m", "elf_i386", "-r", &compiler.toolchain.libgcc].map(String::from).to_vec());
+    let control = || Ok(with_flags(&["-r", &compiler.toolchain.libgcc]));
     compiler.runner.rule_out_the_tool(&compiler.toolchain.linker, &output, "kernel", control)?;
     let failed = |message| Ok(Err(vec![Diagnostic::error(None, message)]));
     if let Some(limit) = compiler.runner.limit_reached(&output) {
@@ -168,7 +180,7 @@ fn run_linker(compiler: &Compiler<'_>, units: &Units, objects: &[Object], entry:
     let end = executable
         .segments
         .iter()
-        .map(|segment| u64::from(segment.physical) + segment.addresses.len() as u64)
+        .map(|segment| segment.physical.saturating_add(segment.addresses.end - segment.addresses.start))
         .max()
         .unwrap_or(0);
     if end > USABLE_MEMORY {
@@ -188,6 +200,14 @@ fn reads_multiboot_info(executable: &Executable) -> bool {
     let Some(main) = executable.symbol("kernel_main") else { return true };
     let code = executable.bytes_at(main.address);
     let code = &code[..code.len().min(main.size as usize)];
+    if executable.arch == Arch::X86_64 {
+        let reads = |found: Instruction| {
+            [found.op1_register(), found.memory_base()]
+                .iter()
+                .any(|register| matches!(register, Register::RSI | Register::ESI))
+        };
+        return Decoder::new(64, code, DecoderOptions::NONE).into_iter().any(reads);
+    }
     !code.starts_with(&FRAME_SET_UP)
         || Decoder::new(32, code, DecoderOptions::NONE).into_iter().any(|instruction| {
             instruction.memory_base() == Register::EBP && instruction.memory_displacement32() == SECOND_ARGUMENT

@@ -17,7 +17,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use crate::config::Config;
+use crate::config::{Arch, Config, Optimize};
 use crate::symbols::Executable;
 use crate::workspace::{Sources, Workspace};
 use runner::Runner;
@@ -39,6 +39,15 @@ pub(crate) struct Build {
     pub(crate) needs_grub: bool,
 }
 
+/// How the kernel's own C is compiled.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Variant {
+    AsConfigured,
+    /// An index or a shift that is out of range runs `ud2`.
+    Checked,
+    Unoptimised,
+}
+
 /// A failed build is its diagnostics, of which at least one is an error.
 pub(crate) type Built<T> = std::result::Result<T, Vec<Diagnostic>>;
 
@@ -53,21 +62,24 @@ impl Builder {
         Self { workspace: workspace.clone(), config: config.clone(), toolchain: None }
     }
 
-    pub(crate) fn build(&mut self, sources: &Sources) -> Result<Built<Build>> {
+    pub(crate) fn build(&mut self, sources: &Sources, variant: Variant) -> Result<Built<Build>> {
         let left_out =
             sources.skipped().iter().map(|(name, why)| Diagnostic::warning(name, format!("left out: {why}")));
         let units = match units::plan(sources) {
             Ok(units) => units,
             Err(problem) => return Ok(Err([Diagnostic::error(None, problem)].into_iter().chain(left_out).collect())),
         };
+        let arch =
+            self.config.arch.unwrap_or(if units.has_64_bit_assembly(sources) { Arch::X86_64 } else { Arch::I386 });
         let toolchain = match &mut self.toolchain {
-            Some(toolchain) => toolchain,
-            missing => missing.insert(Toolchain::find()?),
+            Some(toolchain) if toolchain.target.arch == arch => toolchain,
+            other => other.insert(Toolchain::find(arch)?),
         };
         let stage = Stage::open(&self.workspace)?;
         stage.lay_out(sources)?;
         let runner = Runner::new(&self.config, &stage);
-        let compiler = compile::Compiler { toolchain, runner: &runner, stage: &stage, sources, config: &self.config };
+        let compiler =
+            compile::Compiler { toolchain, runner: &runner, stage: &stage, sources, config: &self.config, variant };
         let (linked, found) = link::link(&compiler, &units)?;
         let found = diagnostics::condense(found.into_iter().chain(left_out).collect(), sources);
         Ok(match linked {
@@ -76,6 +88,10 @@ impl Builder {
             }
             None => Err(found),
         })
+    }
+
+    pub(crate) fn optimisation(&self) -> Optimize {
+        self.config.optimize
     }
 
     /// A GRUB ISO of the kernel and its named modules, in the build cache.

@@ -13,6 +13,17 @@ pub(super) struct Units {
     pub(super) linker_script: Option<String>,
 }
 
+impl Units {
+    pub(super) fn has_64_bit_assembly(&self, sources: &Sources) -> bool {
+        let assembly = self.roots.iter().chain(&self.optional).filter(|name| !Language::C.is(name));
+        assembly.filter_map(|name| sources.text(name)).flat_map(str::lines).any(|line| {
+            let mut words = line.split([' ', '\t', '[', ']', ';']).filter(|word| !word.is_empty());
+            let first = words.next().unwrap_or_default().to_lowercase();
+            first == ".code64" || first == "use64" || (first == "bits" && words.next() == Some("64"))
+        })
+    }
+}
+
 fn is_unit(name: &str) -> bool {
     matches!(Language::of(name), Some(Language::C | Language::Assembly | Language::Preprocessed | Language::Nasm))
 }

@@ -115,6 +115,10 @@ pub(crate) enum CpuFact {
     /// In `hlt` with interrupts off.
     Halted,
     Paging,
+    /// It runs 64-bit code.
+    LongMode,
+    /// Code has run in ring 3.
+    Ring3,
     /// A handler was entered for this IRQ line.
     Irq(u8),
     /// A handler was entered for this exception or `int` vector.

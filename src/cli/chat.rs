@@ -15,6 +15,8 @@ use crate::workspace::{STATE, Workspace};
 use crate::{cancel, secrets, text};
 
 const PROMPT: &str = "goal> ";
+/// Ends the bracketed paste that the line editor turns on.
+const PLAIN_PASTE: &str = "\x1b[?2004l";
 const LEAVE: [&str; 2] = ["exit", "quit"];
 const HISTORY_FILE: &str = "chat-history";
 const HISTORY_HEADER: &str = "version 1";
@@ -66,7 +68,7 @@ fn receive(goals: &Goals) -> Result<Option<String>> {
 }
 
 fn typed_goal(history: &[String]) -> Result<Option<String>> {
-    let _modes = cancel::TerminalGuard::new();
+    let _modes = cancel::TerminalGuard::new(PLAIN_PASTE);
     let ((sender, receiver), history) = (mpsc::channel(), history.to_vec());
     std::thread::spawn(move || sender.send(edit_line(history)));
     receive(&receiver)

@@ -4,6 +4,7 @@ mod audit;
 mod bench;
 mod chat;
 mod doctor;
+mod gdb;
 mod goal;
 mod init;
 mod lone_word;
@@ -11,12 +12,14 @@ mod mcp;
 mod media;
 mod memory;
 mod options;
+mod play;
 mod proposal;
 mod report;
 mod restore;
 mod resume;
 mod serve;
 mod setup;
+mod subject;
 mod terminal;
 mod trust;
 mod try_kernel;
@@ -43,7 +46,7 @@ Examples:
 
 Exit codes: 0 proved, 1 not proved, 2 wrong usage, 3 a fault of the environment, 130 interrupted.";
 
-/// A local model writes a bare-metal i386 kernel; this program builds it, boots it and proves the goal.
+/// A local model writes a bare-metal x86 kernel; this program builds it, boots it and proves the goal.
 #[derive(Parser)]
 #[command(version, after_help = EXAMPLES, max_term_width = 110)]
 struct Cli {
@@ -67,6 +70,8 @@ enum Command {
     Resume(resume::Args),
     /// Build, boot and explain a kernel, without a model
     Try(try_kernel::Args),
+    /// Use the kernel live in this terminal, with its keyboard and mouse
+    Play(play::Args),
     /// Write a run's report as one HTML page
     Report(report::Args),
     /// List the checkpoints of the sources, or put one back
@@ -121,13 +126,8 @@ fn dispatch(cli: Cli) -> Result<Exit> {
     match command {
         Command::Chat(args) => chat::run(args, &invocation()?),
         Command::Resume(args) => resume::run(args, &invocation()?),
-        Command::Try(args) => {
-            let invocation = &invocation()?;
-            match try_kernel::run(args, invocation) {
-                Err(error) if setup::mends(&error, invocation)? => dispatch(Cli::parse()),
-                outcome => outcome,
-            }
-        }
+        Command::Try(args) => fetching_what_is_missed(&invocation()?, |invocation| try_kernel::run(args, invocation)),
+        Command::Play(args) => fetching_what_is_missed(&invocation()?, |invocation| play::run(args, invocation)),
         Command::Report(args) => report::run(args, &invocation()?),
         Command::Restore(args) => restore::run(args, &invocation()?),
         Command::Mcp(args) => mcp::run(args, &setup::tools_if_agreed(invocation()?)?),
@@ -144,6 +144,13 @@ fn dispatch(cli: Cli) -> Result<Exit> {
             Ok(())
         }),
         Command::Man => print_generated(|out| clap_mangen::Man::new(Cli::command()).render(out)),
+    }
+}
+
+fn fetching_what_is_missed(invocation: &Invocation, command: impl FnOnce(&Invocation) -> Result<Exit>) -> Result<Exit> {
+    match command(invocation) {
+        Err(error) if setup::mends(&error, invocation)? => dispatch(Cli::parse()),
+        outcome => outcome,
     }
 }
 

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::agent::CheckFile;
 use crate::check::{self, Step};
-use crate::config::{self, Backend, Config, Feedback, Gate, Nic, Proof, Sandbox, ToolSet};
+use crate::config::{self, Arch, Backend, Config, Feedback, Firmware, Gate, Nic, Proof, Sandbox, ToolSet};
 use crate::error::refusal;
 use crate::workspace::Workspace;
 
@@ -66,6 +66,13 @@ struct Settings {
     #[arg(long, global = true)]
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     freeze_sources: bool,
+    /// Offer no drivers: only port I/O, the screen and string.h
+    #[arg(long, global = true)]
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    bare: bool,
+    /// Kernels to sample in one round of guided mode [default: the server's slots, up to 4]
+    #[arg(long, value_name = "N", global = true)]
+    candidates: Option<u32>,
     /// The weakest proof that counts [default: boots]
     #[arg(long, global = true)]
     require: Option<Proof>,
@@ -78,6 +85,12 @@ struct Settings {
     /// The longest single wait for the kernel [default: 10]
     #[arg(long = "timeout", value_name = "SECONDS", global = true)]
     timeout_seconds: Option<f64>,
+    /// The guest's processor [default: what the image needs, else i386]
+    #[arg(long, global = true)]
+    arch: Option<Arch>,
+    /// The guest's firmware [default: what the image needs, else bios]
+    #[arg(long, global = true)]
+    firmware: Option<Firmware>,
     /// Set a 32-bit graphics mode before kernel_main
     #[arg(long, value_name = "WIDTHxHEIGHT", global = true)]
     video: Option<String>,

@@ -8,10 +8,10 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 
 use super::{Invocation, terminal};
-use crate::config::Config;
+use crate::config::{Config, Firmware};
 use crate::error::Exit;
 use crate::event::Events;
-use crate::process::programs::Missing;
+use crate::process::programs::{Missing, UEFI_PACKAGE};
 use crate::provision::models::{self, Model};
 use crate::provision::server::{self, DEFAULT_PORT, Server};
 use crate::provision::{self, Plan};
@@ -78,10 +78,10 @@ pub(super) fn provide_tools(invocation: &Invocation, config: &Config) -> Result<
 
 /// Whether the tool that a command missed is there now. Looking first would double the time of a quick command.
 pub(super) fn mends(error: &anyhow::Error, invocation: &Invocation) -> Result<bool> {
-    if !error.is::<Missing>() {
-        return Ok(false);
-    }
-    let plan = Plan::for_tools(&invocation.config, true)?;
+    let Some(missing) = error.downcast_ref::<Missing>() else { return Ok(false) };
+    // Only the image has shown that it needs UEFI.
+    let firmware = (missing.packages == UEFI_PACKAGE).then_some(Firmware::Uefi).or(invocation.config.firmware);
+    let plan = Plan::for_tools(&Config { firmware, ..invocation.config.clone() }, true)?;
     let has_work = !plan.is_empty();
     obtain(plan, invocation.yes, &notices(invocation)).map(|()| has_work)
 }

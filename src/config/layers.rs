@@ -26,7 +26,11 @@ const VARIABLES: [(&str, &str); 7] = [
 ];
 
 /// What a stranger's workspace may set. A new setting is the user's alone until it is listed here.
-const WORKSPACE_SETTINGS: [&str; 20] = [
+const WORKSPACE_SETTINGS: [&str; 24] = [
+    "bare",
+    "candidates",
+    "arch",
+    "firmware",
     "model",
     "tools",
     "max_iterations",
@@ -146,6 +150,7 @@ fn typed(table: Table) -> Result<Config, (String, String)> {
     let ranges = [
         ("max_iterations", f64::from(config.max_iterations), 1.0, 4e9),
         ("max_reply_tokens", f64::from(config.max_reply_tokens), 16.0, 4e9),
+        ("candidates", config.candidates.map_or(1.0, f64::from), 1.0, 16.0),
         ("temperature", config.temperature.unwrap_or(0.0), 0.0, 2.0),
         ("context_tokens", config.context_tokens.map_or(1024.0, f64::from), 1024.0, 4e9),
         ("compact_at_tokens", f64::from(config.compact_at_tokens), 1024.0, 4e9),

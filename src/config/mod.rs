@@ -41,11 +41,15 @@ pub(crate) struct Config {
     pub(crate) memory_tokens: u32,
     pub(crate) feedback: Feedback,
     pub(crate) freeze_sources: bool,
+    pub(crate) bare: bool,
+    pub(crate) candidates: Option<u32>,
     pub(crate) require: Proof,
 
     pub(crate) backend: Backend,
     pub(crate) vm: String,
     pub(crate) timeout_seconds: f64,
+    pub(crate) arch: Option<Arch>,
+    pub(crate) firmware: Option<Firmware>,
     pub(crate) optimize: Optimize,
     pub(crate) video: Option<VideoMode>,
     pub(crate) nic: Nic,
@@ -102,10 +106,14 @@ impl Default for Config {
             memory_tokens: 200,
             feedback: Feedback::Full,
             freeze_sources: false,
+            bare: false,
+            candidates: None,
             require: Proof::Boots,
             backend: Backend::Auto,
             vm: "agentos".into(),
             timeout_seconds: 10.0,
+            arch: None,
+            firmware: None,
             optimize: Optimize::O0,
             video: None,
             nic: Nic::None,
@@ -145,7 +153,17 @@ impl Config {
     /// For a kernel that is not this workspace's.
     pub(crate) fn without_project(&self) -> Self {
         let (disk, module) = (Vec::new(), Vec::new());
-        Self { build: None, untrusted_build: None, iso: None, floppy: None, kernel: None, disk, module, ..self.clone() }
+        Self {
+            build: None,
+            untrusted_build: None,
+            firmware: None,
+            iso: None,
+            floppy: None,
+            kernel: None,
+            disk,
+            module,
+            ..self.clone()
+        }
     }
 
     /// The file that a user's build must make: the first that can boot.
@@ -165,6 +183,11 @@ impl Config {
         if self.build.is_some() && self.image().is_none() {
             refuse!(
                 "say what the build makes, with --iso, --floppy, --disk or --kernel; `maraging-loop init` proposes it"
+            );
+        }
+        if self.firmware == Some(Firmware::Uefi) && self.iso.is_none() && self.disk.is_empty() {
+            refuse!(
+                "UEFI boots an image with its own loader: give --iso or --disk. Sources and --kernel boot by BIOS."
             );
         }
         if self.build.is_some() && self.sandbox == Sandbox::MicroVm {
@@ -203,6 +226,7 @@ macro_rules! choice {
 choice!(ToolSet { Auto, Lean, Classic, Guided });
 choice!(Backend { Auto, Qemu, VirtualBox });
 choice!(Sandbox { None, Seccomp, MicroVm });
+choice!(Firmware { Bios, Uefi });
 choice!(Nic { None, Rtl8139, E1000 });
 choice!(
     /// What the model is told about a boot.
@@ -216,6 +240,18 @@ choice!(
     /// A kind of action that can be made to wait for a person's yes.
     Gate { Overwrite, Boot, Finish, Hold }
 );
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Arch {
+    #[default]
+    #[value(aliases = ["i686", "x86"])]
+    #[serde(alias = "i686", alias = "x86")]
+    I386,
+    #[value(name = "x86_64", aliases = ["x86-64", "amd64"])]
+    #[serde(alias = "x86-64", alias = "amd64")]
+    X86_64,
+}
 
 impl Proof {
     pub(crate) fn is_weaker_than(self, other: Self) -> bool {

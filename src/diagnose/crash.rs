@@ -3,33 +3,33 @@
 use iced_x86::Mnemonic;
 
 use super::fault::{self, DIVIDE_ERROR, DOUBLE_FAULT, INVALID_OPCODE, PAGE_FAULT};
-use super::origin::{Cause, CauseKind, Suspect};
 use super::tables::has_no_idt;
-use super::{Death, Evidence, Finding, code, place, stall};
+use super::{Cause, CauseKind, Death, Evidence, Finding, Suspect, code, loader, place, stall};
+use crate::config::Arch;
+use crate::target::{is_canonical, number};
 use crate::vm::state::{Activity, Crash, Registers, Trap, TrapKind};
-
-pub(super) const NOT_ENTERED: &str = "The boot loader never reached the kernel's entry point; the screen may say why.";
 
 pub(super) fn explain(evidence: &Evidence<'_>, crash: &Crash) -> Finding {
     let registers = evidence.registers();
-    let here = |say: &dyn Fn(&str) -> String| {
+    let here = |kind, say: &dyn Fn(&str) -> String| {
         // VirtualBox has no registers left after a reset.
         let frames =
-            if *registers == Registers::default() { Vec::new() } else { evidence.frames(registers.eip, registers) };
-        Finding { diagnosis: say(&place(&frames)), frames, ..Finding::default() }
+            if *registers == Registers::default() { Vec::new() } else { evidence.frames(registers.ip, registers) };
+        let diagnosis = say(&place(&frames));
+        Finding::new(kind, frames, diagnosis)
     };
     match crash {
         Crash::TripleFault => triple_fault(evidence),
         Crash::NullCall | Crash::Runaway => wild_jump(evidence, registers),
         Crash::StackOverflow => nested_faults(evidence).unwrap_or_else(|| {
-            here(&|place| match evidence.recursing_function(registers) {
+            here(CauseKind::StackOverflow, &|place| match evidence.recursing_function(registers) {
                 Some(function) => format!("Stack overflow {place}: {function} recurses until the 128 KiB stack is full. Give the recursion an end."),
                 None => format!("Stack overflow {place}: the stack holds 128 KiB. Make large local arrays static."),
             })
         }),
-        Crash::Reset => here(&|place| format!("The kernel reset the machine {place}, through the keyboard controller or the chipset; there was no triple fault.")),
-        Crash::NotEntered => Finding { diagnosis: NOT_ENTERED.into(), ..Finding::default() },
-        Crash::Hypervisor(said) => here(&|place| format!("The VM itself stopped ({said}); the kernel was last seen {place}.")),
+        Crash::Reset => here(CauseKind::Reset, &|place| format!("The kernel reset the machine {place}, through the keyboard controller or the chipset; there was no triple fault.")),
+        Crash::NotEntered => Finding::new(CauseKind::NotEntered, Vec::new(), loader::NOT_ENTERED.into()),
+        Crash::Hypervisor(said) => here(CauseKind::VmStopped, &|place| format!("The VM itself stopped ({said}); the kernel was last seen {place}.")),
     }
 }
 
@@ -37,8 +37,7 @@ pub(super) fn explain(evidence: &Evidence<'_>, crash: &Crash) -> Finding {
 fn fatal_chain<'a>(evidence: &'a Evidence<'_>) -> Option<(&'a Trap, &'a Trap)> {
     let recent = &evidence.state.traps.recent;
     let last = recent.back()?;
-    let same_place =
-        |trap: &&Trap| (trap.registers.eip, trap.registers.esp) == (last.registers.eip, last.registers.esp);
+    let same_place = |trap: &&Trap| (trap.registers.ip, trap.registers.sp) == (last.registers.ip, last.registers.sp);
     let mut earlier = recent.iter().rev().take_while(same_place).peekable();
     let first = std::iter::from_fn(|| earlier.next_if(|trap| trap.kind == TrapKind::Exception)).last()?;
     let may_be_delivery = fault::has_selector_code(first.vector) || first.vector == PAGE_FAULT;
@@ -54,11 +53,11 @@ fn triple_fault(evidence: &Evidence<'_>) -> Finding {
     let origin = unseen.as_ref().unwrap_or(origin);
     let registers = &origin.registers;
     let finding = match origin.kind {
-        _ if tried_long_mode(registers) => Finding {
-            frames: evidence.frames(registers.eip, registers),
-            diagnosis: "This is a 64-bit-only image: it crashed as it switched to long mode, which this 32-bit PC lacks. Use its 32-bit build.".into(),
-            ..Finding::default()
-        },
+        _ if evidence.arch == Arch::I386 && tried_long_mode(registers) => Finding::new(
+            CauseKind::LongModeEntry,
+            evidence.frames(registers.ip, registers),
+            "It crashed as it switched to long mode, which this 32-bit PC lacks. Pass --arch x86_64.".into(),
+        ),
         TrapKind::Exception => {
             let mut finding = exception(evidence, first);
             // When the fault itself is in the tables or the stack, saying so twice adds nothing.
@@ -89,19 +88,17 @@ fn unseen_irq(evidence: &Evidence<'_>, fault: &Trap) -> Option<Trap> {
 
 /// Long mode is entered by a write to the EFER register, whose number stays in ECX, and then by paging with PAE.
 fn tried_long_mode(registers: &Registers) -> bool {
-    const EFER: u32 = 0xC000_0080;
-    const PAE: u32 = 1 << 5;
-    registers.ecx == EFER && registers.cr4 & PAE != 0 && registers.paging_on()
+    const EFER: u64 = 0xC000_0080;
+    registers.cx == EFER && registers.pae_on() && registers.paging_on()
 }
 
 /// A hypervisor that logs no exceptions still shows the instruction, and two kinds can raise only one thing.
 fn exception_from_instruction(evidence: &Evidence<'_>) -> Option<Trap> {
     let registers = evidence.registers();
-    let instruction = evidence.instruction(registers.eip);
-    let divides_by_zero = matches!(instruction.mnemonic(), Mnemonic::Div | Mnemonic::Idiv)
-        && evidence.operand(&instruction, registers) == Some(0);
+    let instruction = evidence.instruction(registers.ip);
+    let divides_by_zero = evidence.divisor(&instruction, registers) == Some(0);
     let is_invalid = instruction.mnemonic() == Mnemonic::Ud2
-        || (instruction.is_invalid() && !evidence.code(registers.eip, 1).is_empty());
+        || (instruction.is_invalid() && !evidence.code(registers.ip, 1).is_empty());
     let vector =
         [(divides_by_zero, DIVIDE_ERROR), (is_invalid, INVALID_OPCODE)].into_iter().find(|(holds, _)| *holds)?.1;
     Some(Trap { kind: TrapKind::Exception, vector, error_code: 0, registers: registers.clone() })
@@ -109,8 +106,8 @@ fn exception_from_instruction(evidence: &Evidence<'_>) -> Option<Trap> {
 
 fn unlogged_triple_fault(evidence: &Evidence<'_>) -> Finding {
     let registers = evidence.registers();
-    let frames = evidence.frames(evidence.resting_address(registers.eip), registers);
-    let instruction = code::disassemble(&evidence.instruction(registers.eip));
+    let frames = evidence.frames(evidence.resting_address(registers.ip), registers);
+    let instruction = code::disassemble(&evidence.instruction(registers.ip));
     let idt = match (has_no_idt(registers), registers.interrupts_on()) {
         (true, true) => " Interrupts are on and no IDT is loaded, which the first timer tick does not survive.",
         (true, false) => " No IDT is loaded.",
@@ -120,49 +117,59 @@ fn unlogged_triple_fault(evidence: &Evidence<'_>) -> Finding {
         "Triple fault {}, before `{instruction}`.{idt} This VM does not log the exception; --backend qemu does.",
         place(&frames)
     );
-    Finding { frames, diagnosis, ..Finding::default() }
+    Finding::new(CauseKind::TripleFault, frames, diagnosis)
 }
 
 /// An exception that an instruction raised.
 fn exception(evidence: &Evidence<'_>, trap: &Trap) -> Finding {
     let registers = &trap.registers;
-    let finding = if evidence.is_code(registers.eip) || registers.cs & 3 == 3 {
+    // The processor has refused to run what the kernel put into memory itself.
+    let is_forbidden = trap.vector == PAGE_FAULT && trap.error_code & 17 == 17;
+    let finding = if evidence.is_code(registers.ip) || registers.cs & 3 == 3 || is_forbidden {
         // The fetch after `mov %eax, %cr0` is the first to go through the new tables.
         let enabled_paging = trap.vector == PAGE_FAULT
-            && registers.cr2 == registers.eip
-            && evidence.code(registers.eip.wrapping_sub(3), 2) == [0x0F, 0x22];
-        let frames = evidence.frames(registers.eip.wrapping_sub(enabled_paging.into()), registers);
-        let via = evidence.locate(registers.eip);
+            && registers.cr2 == registers.ip
+            && evidence.code(registers.ip.wrapping_sub(3), 2) == [0x0F, 0x22];
+        let frames = evidence.frames(registers.ip.wrapping_sub(enabled_paging.into()), registers);
+        let via = evidence.locate(registers.ip);
         let inside = via.function.as_ref().filter(|_| frames.first().is_some_and(|own| own.function != via.function));
         let place =
             inside.map_or_else(|| place(&frames), |function| format!("in {function}, called {}", place(&frames)));
         let diagnosis = fault::cause(evidence, trap, &place);
-        Finding { suspect: bad_pointer(evidence, trap, &diagnosis), diagnosis, frames, ..Finding::default() }
+        Finding {
+            suspect: bad_pointer(evidence, trap, &diagnosis),
+            ..Finding::new(fault::kind(trap.vector), frames, diagnosis)
+        }
     } else {
         wild_jump(evidence, registers)
     };
-    Finding { exception: Some((trap.vector, trap.error_code)), ..finding }
+    let is_at_trap = evidence.is_code(registers.ip) && evidence.instruction(registers.ip).mnemonic() == Mnemonic::Ud2;
+    Finding { exception: Some((trap.vector, trap.error_code)), is_at_trap, ..finding }
 }
 
 /// The variable or heap word from which a faulting access took its address. A local one is in plain sight.
 fn bad_pointer(evidence: &Evidence<'_>, trap: &Trap, diagnosis: &str) -> Option<Suspect> {
     let registers = &trap.registers;
-    let base = Some(evidence.instruction(registers.eip).memory_base()).filter(|_| trap.vector == PAGE_FAULT)?;
-    let word =
-        evidence.loaded_from(base, registers.eip, registers).filter(|word| word.abs_diff(registers.ebp) > 4096)?;
-    let is_the_address = registers.cr2.wrapping_sub(evidence.word(word)?) < 4096 && trap.error_code & 1 == 0;
-    is_the_address.then(|| Suspect::new(CauseKind::PointerWritten, word, 4, diagnosis.into()))
+    let instruction = evidence.instruction(registers.ip);
+    let address = match trap.vector {
+        PAGE_FAULT => Some(registers.cr2).filter(|_| trap.error_code & 1 == 0)?,
+        _ => fault::non_canonical(&instruction, registers)?,
+    };
+    let word = evidence
+        .loaded_from(instruction.memory_base(), registers.ip, registers)
+        .filter(|word| word.abs_diff(registers.sp) > 4096)?;
+    let is_the_address = address.wrapping_sub(evidence.word(word)?) < 4096;
+    is_the_address.then(|| Suspect::new(CauseKind::PointerWritten, word, evidence.target().word, diagnosis.into()))
 }
 
 /// An interrupt whose delivery raised `first`.
 fn undeliverable(evidence: &Evidence<'_>, origin: &Trap, first: &Trap) -> Finding {
-    let (registers, vector) = (&origin.registers, origin.vector);
+    let (registers, vector, target) = (&origin.registers, origin.vector, origin.registers.target());
     let is_irq = origin.kind == TrapKind::Irq;
-    let frames =
-        evidence.frames(if is_irq { evidence.resting_address(registers.eip) } else { registers.eip }, registers);
+    let frames = evidence.frames(if is_irq { evidence.resting_address(registers.ip) } else { registers.ip }, registers);
     let place = place(&frames);
-    if let Some(diagnosis) = stall::bios_call(origin, &place) {
-        return Finding { frames, diagnosis, ..Finding::default() };
+    if let Some(diagnosis) = stall::bios_call(evidence, origin, &place) {
+        return Finding::new(CauseKind::BiosCall, frames, diagnosis);
     }
     let what = if is_irq {
         format!("{} arrived on vector {vector} {place}", stall::irq_name(evidence, vector))
@@ -172,8 +179,10 @@ fn undeliverable(evidence: &Evidence<'_>, origin: &Trap, first: &Trap) -> Findin
     if let Some((table, load)) = evidence.table_given_to_lidt() {
         let diagnosis = format!(
             "{what}, but the IDT's limit is {} and its base {:#x}: `lidt` in {load} is given the table `{table}` itself. \
-             It takes an IDT pointer: a packed 16-bit limit and 32-bit address.",
-            registers.idt.limit, registers.idt.base
+             It takes an IDT pointer: a packed 16-bit limit and {}-bit address.",
+            registers.idt.limit,
+            registers.idt.base,
+            target.bits()
         );
         return Finding {
             frames,
@@ -185,58 +194,66 @@ fn undeliverable(evidence: &Evidence<'_>, origin: &Trap, first: &Trap) -> Findin
     let mut suspect = None;
     let mut diagnosis = match evidence.gate_problem(registers, vector) {
         Some((why, fix)) => {
-            let gate = evidence.gate(registers, vector).map(|_| registers.idt.base.wrapping_add(8 * u32::from(vector)));
-            suspect = gate.map(|gate| Suspect::new(CauseKind::IdtOverwritten, gate, 8, format!("{what}, but {why}.")));
+            let gate = evidence
+                .gate(registers, vector)
+                .map(|_| registers.idt.base.wrapping_add(target.gate_bytes() * u64::from(vector)));
+            suspect = gate.map(|gate| {
+                Suspect::new(CauseKind::IdtOverwritten, gate, target.gate_bytes(), format!("{what}, but {why}."))
+            });
             format!("{what}, but {why}. {fix}")
         }
         None if !is_irq && registers.cs & 3 == 3 && first.error_code & 2 != 0 => {
             format!("{what} in ring 3, but its gate is for ring 0. Give it the flags 0xEE.")
         }
         None if registers.cs & 3 == 3 && registers.tr == 0 => format!(
-            "{what} in ring 3, but no TSS is loaded to give the kernel's stack. Fill in ss0 and esp0, and run ltr."
+            "{what} in ring 3, but no TSS is loaded to give the kernel's stack. Fill in {}, and run ltr.",
+            if registers.long_mode() { "rsp0" } else { "ss0 and esp0" }
         ),
         None => format!(
-            "{what}, and entering its handler raised {} (ESP={:#x}).",
+            "{what}, and entering its handler raised {} ({}SP={:#x}).",
             fault::describe(first.vector, first.error_code),
-            registers.esp
+            target.prefix,
+            registers.sp
         ),
     };
     if is_irq && vector < 32 {
         diagnosis += " The PIC is not remapped either: move IRQs to vectors 32 to 47 before sti.";
     }
-    Finding { frames, diagnosis, suspect, ..Finding::default() }
+    Finding { suspect, ..Finding::new(CauseKind::BadGate, frames, diagnosis) }
 }
 
 /// The processor is outside the kernel's code. Executing zeros leaves the stack as the jump left it.
 fn wild_jump(evidence: &Evidence<'_>, registers: &Registers) -> Finding {
-    let (eip, esp) = (registers.eip, registers.esp);
-    let finding = |frames, diagnosis| Finding { frames, diagnosis, ..Finding::default() };
+    let (ip, sp) = (registers.ip, registers.sp);
+    let (word_bytes, frame_bytes) =
+        (evidence.target().word, (evidence.target().trap_words + 1) * evidence.target().word);
+    let finding = |frames, diagnosis| Finding::new(CauseKind::WildJump, frames, diagnosis);
+    let outside = |address| if is_canonical(address) { "outside the kernel's code" } else { "a non-canonical address" };
     // Zeros decode as two-byte instructions, so the processor drifts upwards from where it landed.
-    let led_here = |target: u32| eip.wrapping_sub(target) < 16 << 20 && !evidence.is_code(target);
-    let target = if eip == 0 { "address 0".to_owned() } else { format!("{eip:#x}, outside the kernel's code") };
-    let delivered = evidence.state.traps.recent.iter().rev().find(|trap| evidence.is_code(trap.registers.eip));
-    if let Some(trap) = delivered.filter(|trap| trap.registers.esp.wrapping_sub(esp) <= 16)
+    let led_here = |target: u64| ip.wrapping_sub(target) < 16 << 20 && !evidence.is_code(target);
+    let target = if ip == 0 { "address 0".to_owned() } else { format!("{ip:#x}, {}", outside(ip)) };
+    let delivered = evidence.state.traps.recent.iter().rev().find(|trap| evidence.is_code(trap.registers.ip));
+    if let Some(trap) = delivered.filter(|trap| trap.registers.sp.wrapping_sub(sp) <= frame_bytes)
         && let Some((why, fix)) = evidence.gate_problem(&trap.registers, trap.vector)
     {
-        let frames = evidence.frames(evidence.resting_address(trap.registers.eip), &trap.registers);
+        let frames = evidence.frames(evidence.resting_address(trap.registers.ip), &trap.registers);
         let diagnosis = format!("Vector {} was raised {}, but {why}. {fix}", trap.vector, place(&frames));
-        return finding(frames, diagnosis);
+        return Finding::new(CauseKind::BadGate, frames, diagnosis);
     }
-    let call = evidence.word(esp).and_then(|address| evidence.call_before(address));
-    let popped = evidence.word(esp.wrapping_sub(4)).filter(|&address| led_here(address));
-    let is_direct = |call: &iced_x86::Instruction| {
-        call.op0_kind() == iced_x86::OpKind::NearBranch32 && evidence.is_code(call.near_branch32())
-    };
+    let call = evidence.word(sp).and_then(|address| evidence.call_before(address));
+    let popped = evidence.word(sp.wrapping_sub(word_bytes)).filter(|&address| led_here(address));
+    let is_direct = |call: &iced_x86::Instruction| code::is_direct(call) && evidence.is_code(call.near_branch_target());
     if let Some(call) = call.filter(|call| !is_direct(call)) {
         let frames = evidence.locate_all(evidence.callers(registers));
         let word = evidence.call_pointer(&call, registers);
         let value = word.and_then(|word| evidence.word(word)).filter(|&value| led_here(value));
         let target =
-            value.filter(|&value| value != 0).map_or(target, |value| format!("{value:#x}, outside the kernel's code"));
-        let pointer = if eip == 0 { "null" } else { "bad" };
+            value.filter(|&value| value != 0).map_or(target, |value| format!("{value:#x}, {}", outside(value)));
+        let pointer = if ip == 0 { "null" } else { "bad" };
         let facts = format!("A call through a {pointer} function pointer {} went to {target}.", place(&frames));
         let diagnosis = format!("{facts} Set the pointer, or test it before the call.");
-        let suspect = value.and(word).map(|word| Suspect::new(CauseKind::FunctionPointerWritten, word, 4, facts));
+        let suspect =
+            value.and(word).map(|word| Suspect::new(CauseKind::FunctionPointerWritten, word, word_bytes, facts));
         return Finding { suspect, ..finding(frames, diagnosis) };
     }
     let Some(popped) = popped else {
@@ -249,18 +266,16 @@ fn wild_jump(evidence: &Evidence<'_>, registers: &Registers) -> Finding {
         return finding(frames, format!("A wild jump took the processor to {target}.{last}"));
     };
     // The frame that has just been left still lies below ESP, and under it the calls that it made.
-    let below = (evidence.memory)(esp.wrapping_sub(2048), 2040).unwrap_or_default();
+    let below = (evidence.memory)(sp.wrapping_sub(2048), 2048 - 2 * word_bytes as usize).unwrap_or_default();
     let stale = below
-        .as_chunks()
-        .0
-        .iter()
+        .chunks(word_bytes as usize)
         .rev()
-        .map(|word| u32::from_le_bytes(*word))
+        .map(number)
         .find(|&word| evidence.is_code(word) && evidence.call_before(word).is_some());
     let frames = evidence.locate_all(stale.map(|address| address - 1));
-    let bytes = popped.to_le_bytes();
+    let bytes = &popped.to_le_bytes()[..word_bytes as usize];
     let text = if bytes.iter().all(|byte| (b' '..=b'~').contains(byte)) {
-        format!(" (the text \"{}\")", String::from_utf8_lossy(&bytes))
+        format!(" (the text \"{}\")", String::from_utf8_lossy(bytes))
     } else {
         String::new()
     };
@@ -270,11 +285,17 @@ fn wild_jump(evidence: &Evidence<'_>, registers: &Registers) -> Finding {
         format!("; the last call below it on the stack was made {}", place(&frames))
     };
     let facts = format!(
-        "A wild return went to {popped:#x}{text}, outside the kernel's code: the return address on the stack was overwritten"
+        "A wild return went to {popped:#x}{text}, {}: the return address on the stack was overwritten",
+        outside(popped)
     );
     let diagnosis =
         format!("{facts} or never there{last}. Look for a local array that overflows, or unbalanced pushes and pops.");
-    let suspect = Some(Suspect::new(CauseKind::ReturnAddressOverwritten, esp.wrapping_sub(4), 4, format!("{facts}.")));
+    let suspect = Some(Suspect::new(
+        CauseKind::ReturnAddressOverwritten,
+        sp.wrapping_sub(word_bytes),
+        word_bytes,
+        format!("{facts}."),
+    ));
     Finding { suspect, ..finding(frames, diagnosis) }
 }
 
@@ -297,26 +318,26 @@ fn nested_faults(evidence: &Evidence<'_>) -> Option<Finding> {
     let last = traps
         .recent
         .back()
-        .filter(|last| traps.recent.len() > 8 && last.registers.esp.wrapping_sub(evidence.registers().esp) < 4096)?;
+        .filter(|last| traps.recent.len() > 8 && last.registers.sp.wrapping_sub(evidence.registers().sp) < 4096)?;
     let descends = traps
         .recent
         .iter()
         .zip(traps.recent.iter().skip(1))
-        .all(|(outer, inner)| inner.registers.esp < outer.registers.esp);
+        .all(|(outer, inner)| inner.registers.sp < outer.registers.sp);
     if !descends {
         return None;
     }
     if last.kind != TrapKind::Exception {
-        let frames = evidence.frames(last.registers.eip, &last.registers);
+        let frames = evidence.frames(last.registers.ip, &last.registers);
         let diagnosis = format!(
             "Stack overflow: vector {} keeps interrupting its own handler {}. Return from a handler before enabling interrupts again.",
             last.vector,
             place(&frames)
         );
-        return Some(Finding { frames, diagnosis, ..Finding::default() });
+        return Some(Finding::new(CauseKind::StackOverflow, frames, diagnosis));
     }
     let firsts = traps.seen.values().map(|(_, trap)| trap).filter(|trap| trap.kind == TrapKind::Exception);
-    let mut finding = exception(evidence, firsts.max_by_key(|trap| trap.registers.esp)?);
+    let mut finding = exception(evidence, firsts.max_by_key(|trap| trap.registers.sp)?);
     finding.diagnosis += &format!(
         " Then the handler itself faults again and again until the stack overflows: {}",
         exception(evidence, last).diagnosis
@@ -329,25 +350,26 @@ pub(super) fn handler_never_returned(evidence: &Evidence<'_>) -> Option<Finding>
     let state = evidence.state;
     let trap = &state.traps.last_exception.as_ref()?.1;
     // A kernel that polls a port is waiting for input, and so lives on.
-    let is_polling = code::port_just_read(&evidence.code(state.registers.eip.wrapping_sub(2), 2), &state.registers);
+    let is_polling = code::port_just_read(&evidence.code(state.registers.ip.wrapping_sub(2), 2), &state.registers);
     let spins = evidence.is_stuck && !state.registers.interrupts_on() && is_polling.is_none();
-    let top = evidence.handler_stack(&trap.registers)?;
-    let pushed = if trap.registers.cs & 3 == 0 { 12 } else { 20 };
-    let is_inside = top.wrapping_sub(state.registers.esp) < 16 << 10
-        && evidence.word(top.wrapping_sub(pushed)) == Some(trap.registers.eip)
-        && top.wrapping_sub(state.registers.esp) >= pushed;
+    let top = evidence.handler_stack(trap)?;
+    let target = trap.registers.target();
+    let pushed = target.word * if trap.registers.cs & 3 == 0 { target.trap_words } else { 5 };
+    let is_inside = top.wrapping_sub(state.registers.sp) < 16 << 10
+        && evidence.word(top.wrapping_sub(pushed)) == Some(trap.registers.ip)
+        && top.wrapping_sub(state.registers.sp) >= pushed;
     if !(state.activity == Activity::Halted || spins) || !is_inside || state.traps.recent.back() != Some(trap) {
         return None;
     }
     let handler = evidence.gate(&trap.registers, trap.vector)?.handler;
-    let death = Some(Death { vector: trap.vector, raised_at: trap.registers.eip, handler });
+    let death = Some(Death { vector: trap.vector, raised_at: trap.registers.ip, handler });
     let (origin, first) = fatal_chain(evidence)?;
     let mut finding = if origin.kind == TrapKind::Exception {
         exception(evidence, first)
     } else {
         undeliverable(evidence, origin, first)
     };
-    let stopped = evidence.frames(evidence.resting_address(state.registers.eip), &state.registers);
+    let stopped = evidence.frames(evidence.resting_address(state.registers.ip), &state.registers);
     finding.diagnosis +=
         &format!(" The handler for {} ran, and the kernel stopped {}.", fault::mnemonic(trap.vector), place(&stopped));
     Some(Finding { exception: Some((first.vector, first.error_code)), death, ..finding })

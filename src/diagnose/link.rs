@@ -50,7 +50,7 @@ fn advice(message: &str) -> Option<&'static str> {
     } else if message.contains("in section '.bss'") {
         "An __asm__ outside a function goes on in the section of what stands before it: begin it with .text."
     } else if message.contains("interrupt service routine") {
-        "A handler is __attribute__((interrupt)) void f(void *frame), with `unsigned error` after that for vectors 8, 10 to 14 and 17."
+        "A handler is __attribute__((interrupt)) void f(void *frame), with `unsigned long error` after that for vectors 8, 10 to 14 and 17."
     } else {
         return None;
     })

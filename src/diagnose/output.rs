@@ -1,21 +1,53 @@
 //! Why the screen shows less than the kernel meant it to.
 
-use super::origin::{CauseKind, Suspect};
-use super::{Evidence, Finding, place};
+use super::{CauseKind, Evidence, Finding, Suspect, place};
+use crate::screen::Cell;
 use crate::vm::state::Activity;
 use crate::{screen, text};
 
 /// Where text lands when 0xB8000 loses a digit, gains one, or is cut to 16 bits.
-const MISTAKEN_ADDRESSES: [u32; 3] = [0xB800, 0xB8_0000, 0x8000];
+const MISTAKEN_ADDRESSES: [u64; 3] = [0xB800, 0xB8_0000, 0x8000];
 
-pub(super) fn invisible_text(evidence: &Evidence<'_>) -> Option<String> {
-    let screen = evidence.text?;
+pub(super) fn explain(evidence: &Evidence<'_>, finding: &mut Finding) {
+    if let Some(said) = swapped_text(evidence) {
+        finding.add(CauseKind::MisplacedText, &said);
+    } else if let Some(said) = invisible_text(evidence) {
+        finding.add(CauseKind::InvisibleText, &said);
+    } else if let Some((said, suspect)) =
+        finding.diagnosis.is_empty().then(|| nothing_shown(evidence, finding)).flatten()
+    {
+        finding.add(CauseKind::NothingShown, &said);
+        finding.suspect = suspect;
+    }
+}
+
+/// One odd character over and over, in colours that spell words.
+fn swapped_text(evidence: &Evidence<'_>) -> Option<String> {
+    let screen = evidence.shown.cells.filter(|_| evidence.shown.has_passed != Some(true))?;
+    let is_swapped = |cell: &Cell| (1..0x20).contains(&cell.code) && (b' '..=b'~').contains(&cell.attribute);
+    let runs = screen.cells.chunk_by(|a, b| a.code == b.code && is_swapped(a) && is_swapped(b));
+    let spelt = |run: &[Cell]| run.iter().map(|cell| char::from(cell.attribute)).collect::<String>();
+    let is_words = |text: &String| {
+        let (letters, steps) = (text.bytes().filter(u8::is_ascii_alphabetic).count(), text.as_bytes().windows(2));
+        letters >= 3
+            && 2 * letters >= text.trim().len()
+            && steps.into_iter().any(|pair| pair[0].abs_diff(pair[1]) > 1 && pair[1] != b' ')
+    };
+    let words = runs.map(spelt).find(is_words)?;
+    Some(format!(
+        "The text {:?} was written into the colour bytes. In each cell the character comes first, in the low byte.",
+        text::one_line(&words, 40)
+    ))
+}
+
+fn invisible_text(evidence: &Evidence<'_>) -> Option<String> {
+    let screen = evidence.shown.cells?;
     let hidden: Vec<_> =
         screen.cells.iter().filter(|cell| cell.is_invisible() && cell.glyph().is_ascii_graphic()).collect();
     let attribute = hidden.first()?.attribute;
     // A chart of all colours has a few such cells in each; lost text has one attribute.
-    let is_chart = hidden.iter().any(|cell| cell.attribute != attribute) && !evidence.screen_is_blank;
-    (!is_chart && (hidden.len() >= 3 || evidence.screen_is_blank)).then(|| {
+    let is_chart = hidden.iter().any(|cell| cell.attribute != attribute) && !evidence.shown.is_blank;
+    (!is_chart && (hidden.len() >= 3 || evidence.shown.is_blank)).then(|| {
         format!(
             "The text \"{}\" is invisible: its attribute is {attribute:#04x}, {}. Each cell is a character byte and then a colour byte, such as 0x0F.",
             text::one_line(&screen.invisible_text(), 60),
@@ -24,12 +56,18 @@ pub(super) fn invisible_text(evidence: &Evidence<'_>) -> Option<String> {
     })
 }
 
-pub(super) fn nothing_shown(evidence: &Evidence<'_>, finding: &Finding) -> Option<(String, Option<Suspect>)> {
-    if !evidence.screen_is_blank {
+fn nothing_shown(evidence: &Evidence<'_>, finding: &Finding) -> Option<(String, Option<Suspect>)> {
+    if !evidence.shown.is_blank {
         return None;
     }
-    if evidence.text.is_none() {
-        return Some(("A graphics mode is set, but every pixel is black: nothing was written to the framebuffer, at 0xE0000000 for VBE and 0xA0000 for mode 13h.".into(), None));
+    if evidence.shown.cells.is_none() {
+        // A loader that sets the mode also chooses the address.
+        let has_loaders_mode = !evidence.is_ours && evidence.registers().long_mode();
+        let address = if has_loaders_mode { "" } else { ", at 0xE0000000 for VBE and 0xA0000 for mode 13h" };
+        let said = format!(
+            "A graphics mode is set, but every pixel is black: nothing was written to the framebuffer{address}."
+        );
+        return (!has_loaders_mode || !evidence.has_other_output).then_some((said, None));
     }
     let may_look = evidence.state.pics.is_some();
     if let Some((address, found)) = MISTAKEN_ADDRESSES
@@ -59,7 +97,7 @@ pub(super) fn nothing_shown(evidence: &Evidence<'_>, finding: &Finding) -> Optio
 }
 
 /// Characters that alternate with one attribute, as on a text screen.
-fn text_cells_at(evidence: &Evidence<'_>, address: u32) -> Option<String> {
+fn text_cells_at(evidence: &Evidence<'_>, address: u64) -> Option<String> {
     let bytes = (evidence.memory)(address, 80)?;
     let cells = bytes.as_chunks::<2>().0;
     let attribute = cells.first()?[1];

@@ -1,8 +1,7 @@
 //! A kernel that has not crashed: why it would never see an interrupt, a key or the end of its wait.
 
-use super::origin::{Cause, CauseKind};
 use super::tables::has_no_idt;
-use super::{Evidence, Finding, code, fault, place};
+use super::{CauseKind, Evidence, Finding, code, fault, place};
 use crate::symbols::Location;
 use crate::vm::state::{Activity, Pic, Registers, Trap, TrapKind};
 
@@ -16,15 +15,15 @@ const FROM_MOUSE: u8 = 0x20;
 type Rule = fn(&Evidence<'_>, &str) -> Option<String>;
 
 /// The first that applies is the diagnosis.
-const RULES: [Rule; 8] = [
-    bios_call_that_was_caught,
-    handler_ends_in_ret,
-    irq_on_exception_vector,
-    irq_never_acknowledged,
-    ps2_byte_never_read,
-    irq_masked,
-    halted_while_waiting,
-    spins_on_nothing,
+const RULES: [(CauseKind, Rule); 8] = [
+    (CauseKind::BiosCall, bios_call_that_was_caught),
+    (CauseKind::HandlerEndsInRet, handler_ends_in_ret),
+    (CauseKind::PicNotRemapped, irq_on_exception_vector),
+    (CauseKind::NoEndOfInterrupt, irq_never_acknowledged),
+    (CauseKind::ByteNotRead, ps2_byte_never_read),
+    (CauseKind::IrqMasked, irq_masked),
+    (CauseKind::InterruptsOff, halted_while_waiting),
+    (CauseKind::InterruptsOff, spins_on_nothing),
 ];
 
 pub(super) fn explain(evidence: &Evidence<'_>) -> Finding {
@@ -33,12 +32,12 @@ pub(super) fn explain(evidence: &Evidence<'_>) -> Finding {
         return Finding::default();
     }
     let is_running = evidence.state.activity == Activity::Running;
-    let polled_port = code::port_just_read(&evidence.code(registers.eip.wrapping_sub(2), 2), registers)
+    let polled_port = code::port_just_read(&evidence.code(registers.ip.wrapping_sub(2), 2), registers)
         .filter(|_| is_running && evidence.is_still);
     let here = if is_running {
-        registers.eip.wrapping_sub(polled_port.is_some().into())
+        registers.ip.wrapping_sub(polled_port.is_some().into())
     } else {
-        evidence.resting_address(registers.eip)
+        evidence.resting_address(registers.ip)
     };
     // The loop is in the caller of a wrapper such as `inb`.
     let callers = evidence.callers(registers);
@@ -52,27 +51,28 @@ pub(super) fn explain(evidence: &Evidence<'_>) -> Finding {
     if !registers.protected_mode() {
         return Finding { frames, polled_port, ..Finding::default() };
     }
-    if let Some(own) = frames.first().filter(|own| is_running && condition_is_compiled_away(evidence, own)) {
+    if frames.first().is_some_and(|own| is_running && condition_is_compiled_away(evidence, own)) {
         let diagnosis = format!(
             "The loop {place} reads no memory as it turns: the compiler has taken its condition for a constant. Declare a variable \
              that a handler or a device changes as volatile."
         );
-        return Finding {
-            cause: Some(Cause::at(CauseKind::LoopReadsNothing, own)),
-            diagnosis,
-            frames,
-            ..Finding::default()
-        };
+        return Finding::new(CauseKind::LoopReadsNothing, frames, diagnosis);
     }
-    let diagnosis = polled_port.and_then(|port| polls_in_vain(evidence, port, &place));
-    let diagnosis = diagnosis.or_else(|| RULES.iter().find_map(|rule| rule(evidence, &place))).unwrap_or_default();
-    Finding { frames, diagnosis, polled_port, ..Finding::default() }
+    if let Some(diagnosis) = polled_port.and_then(|port| polls_in_vain(evidence, port, &place)) {
+        return Finding { polled_port, ..Finding::new(CauseKind::PollsInVain, frames, diagnosis) };
+    }
+    let mut finding = Finding { frames, polled_port, ..Finding::default() };
+    RULES
+        .iter()
+        .find_map(|(kind, rule)| Some((*kind, rule(evidence, &place)?)))
+        .inspect(|(kind, said)| finding.add(*kind, said));
+    finding
 }
 
 impl Evidence<'_> {
     /// It rests in the stub's final loop.
     fn has_returned(&self) -> bool {
-        let location = self.locate(self.registers().eip);
+        let location = self.locate(self.registers().ip);
         location.is_runtime()
             && location.function.as_deref() == Some("_start")
             && self.state.activity != Activity::Running
@@ -91,7 +91,7 @@ impl Evidence<'_> {
     }
 
     /// The address in a line's gate, if that is present.
-    fn handler(&self, irq: u8) -> Option<u32> {
+    fn handler(&self, irq: u8) -> Option<u64> {
         self.gate(self.registers(), self.line(irq)?.2).filter(|gate| gate.is_present()).map(|gate| gate.handler)
     }
 
@@ -113,7 +113,7 @@ fn condition_is_compiled_away(evidence: &Evidence<'_>, place: &Location) -> bool
     let is_constant = |condition: &str| {
         ["1", "true", "TRUE", "!0"].iter().any(|constant| condition.trim_start().starts_with(constant))
     };
-    evidence.only_jumps(evidence.registers().eip)
+    evidence.only_jumps(evidence.registers().ip)
         && evidence.registers().interrupts_on()
         && condition.is_some_and(|condition| !is_constant(condition))
 }
@@ -134,8 +134,9 @@ pub(super) fn irq_name(evidence: &Evidence<'_>, vector: u8) -> String {
         .map_or_else(|| "An interrupt".into(), line_name)
 }
 
-pub(super) fn bios_call(trap: &Trap, place: &str) -> Option<String> {
+pub(super) fn bios_call(evidence: &Evidence<'_>, trap: &Trap, place: &str) -> Option<String> {
     let instead = match trap.vector {
+        0x10 if !evidence.is_ours => "Write to video memory, and let the boot loader set a graphics mode.",
         0x10 => "Write text to 0xB8000, or set a graphics mode with gfx_mode() from gfx.h.",
         0x13 => "Drive the disk through its ports.",
         0x15 => "Take the memory map from the Multiboot info.",
@@ -160,14 +161,15 @@ fn bios_call_that_was_caught(evidence: &Evidence<'_>, _: &str) -> Option<String>
         .values()
         .map(|(_, trap)| trap)
         .filter(|trap| trap.kind == TrapKind::Software && trap.vector < 32);
-    calls.find_map(|trap| bios_call(trap, &place(&evidence.frames(trap.registers.eip, &trap.registers))))
+    calls.find_map(|trap| bios_call(evidence, trap, &place(&evidence.frames(trap.registers.ip, &trap.registers))))
 }
 
 fn handler_ends_in_ret(evidence: &Evidence<'_>, _: &str) -> Option<String> {
     let trap = evidence.state.traps.recent.back().filter(|_| !evidence.registers().interrupts_on())?;
     let gate = evidence.gate(&trap.registers, trap.vector)?;
-    // Its `ret` takes the return address and leaves CS and EFLAGS, so the stack is at most 8 bytes deeper.
-    let has_left = evidence.registers().esp >= trap.registers.esp.wrapping_sub(8);
+    // Its `ret` takes the return address and leaves the rest of the frame, which long mode aligns.
+    let has_left =
+        evidence.registers().sp >= trap.registers.sp.wrapping_sub(if trap.registers.long_mode() { 40 } else { 8 });
     (has_left && evidence.executable.is_some() && evidence.returns_like_a_function(gate.handler)).then(|| {
         format!(
             "{}, the handler of vector {}, returns with ret and not iret, so interrupts stay off after its first run. Declare it __attribute__((interrupt)) void f(void *frame).",
@@ -243,7 +245,7 @@ fn ps2_byte_never_read(evidence: &Evidence<'_>, _: &str) -> Option<String> {
 fn irq_masked(evidence: &Evidence<'_>, _: &str) -> Option<String> {
     let [master, _] =
         evidence.state.pics.filter(|_| evidence.awaits_interrupts() && !has_no_idt(evidence.registers()))?;
-    let handlers: Vec<Option<u32>> = (0..16).map(|irq| evidence.handler(irq)).collect();
+    let handlers: Vec<Option<u64>> = (0..16).map(|irq| evidence.handler(irq)).collect();
     let is_special = |irq: u8| {
         handlers[usize::from(irq)].is_some()
             && handlers.iter().filter(|&&other| other == handlers[usize::from(irq)]).count() == 1
@@ -285,7 +287,7 @@ fn halted_while_waiting(evidence: &Evidence<'_>, place: &str) -> Option<String> 
         })
     {
         "its IRQ handlers never run"
-    } else if evidence.executable.is_some() && evidence.waits_for_something(evidence.registers().eip) {
+    } else if evidence.executable.is_some() && evidence.waits_for_something(evidence.registers().ip) {
         "the code after the hlt never runs"
     } else {
         return None;
@@ -305,11 +307,11 @@ fn spins_on_nothing(evidence: &Evidence<'_>, place: &str) -> Option<String> {
     if !evidence.is_stuck || registers.interrupts_on() || evidence.executable.is_none() {
         return None;
     }
-    if code::port_just_read(&evidence.code(registers.eip.wrapping_sub(2), 2), registers).is_some() {
+    if code::port_just_read(&evidence.code(registers.ip.wrapping_sub(2), 2), registers).is_some() {
         return None;
     }
     let in_handler = evidence.state.pics.is_some_and(|[master, _]| master.in_service != 0);
-    if evidence.waits_for_something(registers.eip) {
+    if evidence.waits_for_something(registers.ip) {
         let fix = if in_handler {
             "It is inside an IRQ handler, where no other interrupt can come."
         } else {
@@ -326,7 +328,7 @@ fn spins_on_nothing(evidence: &Evidence<'_>, place: &str) -> Option<String> {
 
 /// Waiting for a key, a serial byte or a frame is no fault; waiting for a device that is not there is.
 fn polls_in_vain(evidence: &Evidence<'_>, port: u16, place: &str) -> Option<String> {
-    let value = evidence.registers().eax as u8;
+    let value = evidence.registers().ax as u8;
     let why = match port {
         0x64 if evidence.unread_ps2_line().is_some() && evidence.is_stuck => {
             "a byte waits at port 0x60 and is never read; bit 0 of the status means that one is waiting"

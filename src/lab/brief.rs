@@ -1,10 +1,11 @@
 //! An observation as short text.
 
-use super::observation::{Screen, ScreenMode};
+use super::observation::{Location, Screen, ScreenMode};
 use super::{Observation, Outcome};
 use crate::{screen, text};
 
 const MAX_PORT_CHARACTERS: usize = 600;
+const MAX_VALUE_CHARACTERS: usize = 160;
 const MAX_CALLERS: usize = 4;
 const MAX_COLORS: usize = 6;
 
@@ -33,6 +34,8 @@ impl Observation {
         if !self.diagnosis.is_empty() && self.outcome != Outcome::BuildFailed {
             lines
                 .extend(self.location.iter().flat_map(|location| &location.source).map(|source| format!("  {source}")));
+            let values = self.location.iter().map(Location::values).filter(|values| !values.is_empty());
+            lines.extend(values.map(|values| format!("  with {}", text::one_line(&values, MAX_VALUE_CHARACTERS))));
             let callers: Vec<_> = self.backtrace.iter().take(MAX_CALLERS).map(ToString::to_string).collect();
             lines.extend((!callers.is_empty()).then(|| format!("called from {}", callers.join(", "))));
             lines.push(self.diagnosis.clone());

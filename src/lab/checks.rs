@@ -11,8 +11,9 @@ use super::patience::Patience;
 use super::watch::{Look, Wait, Watch};
 use crate::check::{self, CpuFact, Rgb, Step, Styled};
 use crate::screen::{self, Page};
-use crate::text;
+use crate::target::Target;
 use crate::vm::state::{Activity, TrapKind};
+use crate::{diagnose, text};
 
 /// A palette has 6 bits a channel, and machines widen them differently.
 const COLOR_TOLERANCE: u8 = 8;
@@ -29,6 +30,13 @@ impl Guest<'_> {
     /// Stops at the first step that fails. With `finally`, the guest then comes to rest, unless the steps end in a wait.
     pub(super) fn run_steps(&mut self, steps: &[Step], finally: Option<Patience>) -> Result<Vec<CheckResult>> {
         self.session.history.push((steps.to_vec(), finally));
+        self.session.is_stepping &= steps.is_empty();
+        if let Some(executable) =
+            self.session.kernel.executable().filter(|_| steps.contains(&Step::ExpectCpu(CpuFact::Ring3)))
+        {
+            let bits = Target::of(self.session.plan.image.platform.arch).bits();
+            self.machine.watch_rings(&diagnose::returns_to_outer_rings(executable, bits))?;
+        }
         let mut results = Vec::new();
         self.play(steps, finally, &mut results)?;
         self.session.has_failed_a_check |= results.iter().any(|result| !result.passed);
@@ -109,7 +117,7 @@ impl Guest<'_> {
         Ok(true)
     }
 
-    fn wait(&mut self, span: Duration) -> Result<Holds> {
+    pub(super) fn wait(&mut self, span: Duration) -> Result<Holds> {
         let (start, stopwatch) = (self.machine.guest_time(), Stopwatch::start(self.machine));
         let limit = self.timeout.max(span * SLOWEST_GUEST).min(self.timeout * SLOWEST_GUEST);
         self.session.rest = Rest::Unknown;
@@ -186,6 +194,8 @@ impl Guest<'_> {
             (CpuFact::Idle, _) => (state.activity == Activity::Idle, "it does not wait in hlt with interrupts on"),
             (CpuFact::Halted, _) => (state.activity == Activity::Halted, "it has not halted with interrupts off"),
             (CpuFact::Paging, _) => (state.registers.paging_on(), "CR0.PG is clear"),
+            (CpuFact::LongMode, _) => (state.registers.code_bits() == 64, "it does not run 64-bit code"),
+            (CpuFact::Ring3, _) => (state.traps.ring_3_has_run, "no code was seen to run in ring 3"),
             (CpuFact::Irq(line), Some(pics)) => (
                 entered(&[TrapKind::Irq], pics[usize::from(line / 8)].base.wrapping_add(line % 8)),
                 "that IRQ was never delivered",

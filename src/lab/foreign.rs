@@ -7,10 +7,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use crate::config::Config;
+use crate::config::{Arch, Config, Firmware};
 use crate::error::{refusal, refuse};
 use crate::screen::Font;
 use crate::symbols::{self, Executable};
+use crate::target::Platform;
 use crate::vm::{DISK_PLACES, Drives, Medium};
 
 const CD_SECTOR: u64 = 2048;
@@ -25,6 +26,25 @@ pub(crate) struct ForeignImage {
     /// `None` if the kernel boots by Multiboot.
     pub(super) medium: Option<Medium>,
     pub(super) executable: Option<Executable>,
+    pub(super) platform: Platform,
+}
+
+/// What an image holds.
+struct Contents {
+    kernel: Option<Executable>,
+    firmware: Firmware,
+    /// Its first bytes, if no kernel was found.
+    start: Vec<u8>,
+}
+
+impl Contents {
+    fn of(file: &File, sector: u64, firmware: Firmware) -> Result<Self> {
+        const SEARCHED_BYTES: usize = 2 << 20;
+        let kernel = find_kernel(file, sector)?;
+        let mut start = vec![0; if kernel.is_none() { SEARCHED_BYTES } else { 0 }];
+        file.read_at(&mut start, 0)?;
+        Ok(Self { kernel, firmware, start })
+    }
 }
 
 impl ForeignImage {
@@ -34,13 +54,23 @@ impl ForeignImage {
         let kernel = kernel.transpose()?;
         let mut bootable = None;
         if let Some(path) = &config.iso {
-            let examine = |file: &File, found: &Path| Ok((Medium::Iso(found.into()), examine_iso(file)?));
+            let examine =
+                |file: &File, found: &Path| Ok((Medium::Iso(found.into()), examine_iso(file, config.firmware)?));
             bootable = Some(with_file(root, path, examine)?);
         }
         for (path, medium) in [(config.floppy.as_ref(), Medium::Floppy), (config.disk.first(), Medium::Disk)] {
             if let Some(path) = path.filter(|_| bootable.is_none()) {
-                let examine = |file: &File, _: &Path| Ok(has_boot_code(file).then(|| find_kernel(file, DISK_SECTOR)));
-                bootable = with_file(root, path, examine)?.map(|inside| (medium, inside.unwrap_or_default()));
+                let examine = |file: &File, _: &Path| {
+                    let own = [(has_boot_code(file), Firmware::Bios), (has_uefi_partition(file), Firmware::Uefi)]
+                        .into_iter()
+                        .find(|(has, _)| *has);
+                    let firmware = config
+                        .firmware
+                        .filter(|&given| own.is_some() || given == Firmware::Uefi)
+                        .or(own.map(|own| own.1));
+                    firmware.map(|firmware| Contents::of(file, DISK_SECTOR, firmware)).transpose()
+                };
+                bootable = with_file(root, path, examine)?.map(|inside| (medium, inside));
             }
         }
         if bootable.is_some() && !config.module.is_empty() {
@@ -49,8 +79,22 @@ impl ForeignImage {
             );
         }
         let (medium, inside) = bootable.unzip();
-        let executable = kernel.or(inside.flatten()).map(|executable| executable.in_project(root));
-        Ok((medium.is_some() || executable.is_some()).then_some(Self { medium, executable }))
+        let Contents { kernel: inside, firmware, start } =
+            inside.unwrap_or(Contents { kernel: None, firmware: Firmware::Bios, start: Vec::new() });
+        let executable = kernel.or(inside).map(|executable| executable.in_project(root));
+        let must_be_wide =
+            firmware == Firmware::Uefi || executable.as_ref().is_some_and(|executable| executable.arch == Arch::X86_64);
+        let arch = match (config.arch, &executable) {
+            (Some(Arch::I386), _) if must_be_wide => refuse!("this image needs a 64-bit processor; drop --arch i386."),
+            (Some(arch), _) => arch,
+            (None, _) if must_be_wide || symbols::names_efer(&start) => Arch::X86_64,
+            (None, executable) => executable.as_ref().map(Executable::needed_arch).unwrap_or_default(),
+        };
+        Ok((medium.is_some() || executable.is_some()).then_some(Self {
+            medium,
+            executable,
+            platform: Platform { arch, firmware },
+        }))
     }
 }
 
@@ -147,11 +191,19 @@ fn has_boot_code(file: &File) -> bool {
         && !String::from_utf8_lossy(&sector).contains("not a bootable disk")
 }
 
+/// Among the first entries of a GPT is the one from which UEFI boots.
+fn has_uefi_partition(file: &File) -> bool {
+    const SYSTEM_PARTITION: &[u8] = b"\x28\x73\x2A\xC1\x1F\xF8\xD2\x11";
+    let mut table = [0; 3 * DISK_SECTOR as usize];
+    let _ = file.read_at(&mut table, DISK_SECTOR);
+    table.starts_with(b"EFI PART") && table.chunks(128).any(|entry| entry.starts_with(SYSTEM_PARTITION))
+}
+
 fn number_at(bytes: &[u8], at: usize) -> u64 {
     u32::from_le_bytes([bytes[at], bytes[at + 1], bytes[at + 2], bytes[at + 3]]).into()
 }
 
-fn examine_iso(file: &File) -> Result<Option<Executable>> {
+fn examine_iso(file: &File, wanted: Option<Firmware>) -> Result<Contents> {
     let sector = |number: u64| {
         let mut bytes = [0; CD_SECTOR as usize];
         file.read_exact_at(&mut bytes, number * CD_SECTOR).ok().map(|()| bytes)
@@ -171,37 +223,37 @@ fn examine_iso(file: &File) -> Result<Option<Executable>> {
     };
     const BIOS: u8 = 0;
     let has_bios_section = catalog.chunks(32).skip(2).any(|entry| matches!(entry[0], 0x90 | 0x91) && entry[1] == BIOS);
-    if catalog[1] != BIOS && !has_bios_section {
+    let own = if catalog[1] == BIOS || has_bios_section { Firmware::Bios } else { Firmware::Uefi };
+    if (own, wanted) == (Firmware::Uefi, Some(Firmware::Bios)) {
         refuse!(
-            "boots only through UEFI, as 64-bit-only images do, and the machine is a 32-bit PC with a BIOS. grub-mkrescue needs the package grub-pc-bin for that"
+            "boots only through UEFI; drop --firmware bios. For a BIOS, grub-mkrescue needs the package grub-pc-bin"
         );
     }
-    find_kernel(file, CD_SECTOR)
+    Contents::of(file, CD_SECTOR, wanted.unwrap_or(own))
 }
 
-/// The first Multiboot kernel. Files start on sector boundaries, so no directory has to be read.
+/// The first kernel for Multiboot or Limine. Files start on sector boundaries, so no directory has to be read.
 fn find_kernel(file: &File, sector: u64) -> Result<Option<Executable>> {
     const EXECUTABLE: u8 = 2;
-    let mut has_64_bit_kernel = false;
+    /// Limine loads no kernel below this.
+    const HIGHER_HALF: u64 = 0xFFFF_FFFF_8000_0000;
     for offset in (0..(file.metadata()?.len() / sector).min(MAX_SEARCHED_SECTORS)).map(|number| number * sector) {
-        let mut header = [0; 52];
+        let mut header = [0; 64];
         file.read_exact_at(&mut header, offset)?;
         if !header.starts_with(b"\x7FELF") || header[16] != EXECUTABLE {
             continue;
         }
         // The section headers end the file.
-        let length = if header[4] == 1 { number_at(&header, 32) + 40 * (number_at(&header, 48) & 0xFFFF) } else { 0 };
+        let (table, size, count) = if header[4] == 1 { (32, 40, 48) } else { (40, 64, 60) };
+        let length = number_at(&header, table) + size * (number_at(&header, count) & 0xFFFF);
         let mut bytes = vec![0; length.clamp(32 << 10, MAX_FILE_BYTES) as usize];
         file.read_at(&mut bytes, offset)?;
-        if symbols::multiboot_header(&bytes).is_ok() {
-            has_64_bit_kernel |= header[4] == 2;
-            if let Ok(kernel) = Executable::parse(bytes) {
-                return Ok(Some(kernel));
-            }
+        let is_multiboot = symbols::multiboot_header(&bytes).is_ok();
+        if let Some(kernel) =
+            Executable::parse(bytes).ok().filter(|kernel| is_multiboot || kernel.entry() >= HIGHER_HALF)
+        {
+            return Ok(Some(kernel));
         }
-    }
-    if has_64_bit_kernel {
-        refuse!("holds only a 64-bit kernel, and the machine is a 32-bit PC");
     }
     Ok(None)
 }

@@ -12,7 +12,9 @@ use super::reading::Reader;
 use crate::build::Build;
 use crate::check::Step;
 use crate::config::Nic;
+use crate::diagnose::Cause;
 use crate::packets::Peer;
+use crate::screen::Font;
 use crate::symbols::{self, Executable};
 use crate::text;
 use crate::vm::state::Activity;
@@ -76,6 +78,7 @@ pub(super) struct Plan {
     pub(super) limit: Duration,
     pub(super) nic: Nic,
     pub(super) attachments: Rc<Attachments>,
+    pub(super) firmware_font: Option<Font>,
 }
 
 /// What lasts from a boot to the next.
@@ -100,13 +103,19 @@ pub(super) struct Session {
     pub(super) got_network_step: bool,
     pub(super) has_failed_a_check: bool,
     pub(super) death_is_expected: bool,
+    /// A failure is worth more boots.
+    pub(super) is_explained: bool,
+    /// The guest's time at the last experiments, and what they found.
+    pub(super) found: Option<(Duration, Option<(String, Cause)>)>,
+    /// It rests where `inspect` has run it to.
+    pub(super) is_stepping: bool,
 }
 
 impl Session {
     pub(super) fn new(kernel: Kernel, plan: Plan) -> Self {
         Self {
             kernel,
-            reader: Reader::new(plan.attachments.clone()),
+            reader: Reader::new(plan.attachments.clone(), plan.firmware_font.clone()),
             history: Vec::new(),
             film: None,
             probe: None,
@@ -121,6 +130,9 @@ impl Session {
             got_network_step: false,
             has_failed_a_check: false,
             death_is_expected: false,
+            is_explained: true,
+            found: None,
+            is_stepping: false,
         }
     }
 
@@ -129,7 +141,7 @@ impl Session {
         let fresh = Self::new(self.kernel.clone(), self.plan.clone());
         let last = std::mem::replace(self, fresh);
         (self.history, self.probe, self.has_failed_a_check) = (last.history, last.probe, last.has_failed_a_check);
-        self.film = last.film;
+        (self.film, self.is_explained) = (last.film, last.is_explained);
     }
 }
 

@@ -27,9 +27,19 @@ impl Guest<'_> {
 
     /// With `must_be_read`, it waits for a slow kernel, and fails on one that never reads the input.
     pub(super) fn give(&mut self, input: &Step, must_be_read: bool) -> Result<Holds> {
+        if matches!(input, Step::Reboot(_)) {
+            return self.reboot();
+        }
         let had_stopped = self.is_over();
-        let holds = match input {
-            Step::Reboot(_) => return self.reboot(),
+        Ok(match self.deliver(input, must_be_read)? {
+            _ if !must_be_read => Ok(()),
+            _ if had_stopped => Err("the kernel had already stopped, so it never read this".into()),
+            holds => holds,
+        })
+    }
+
+    pub(super) fn deliver(&mut self, input: &Step, must_be_read: bool) -> Result<Holds> {
+        Ok(match input {
             Step::Keys(typed) => self.type_keys(typed, must_be_read)?,
             Step::Mouse(mouse) => self.use_mouse(mouse, must_be_read)?,
             Step::Serial(sent) => {
@@ -41,11 +51,6 @@ impl Guest<'_> {
             }
             Step::Udp { port, text } => Ok(self.transmit(|peer, now| peer.send_udp(*port, text.as_bytes(), now))?),
             _ => Ok(()),
-        };
-        Ok(match holds {
-            _ if !must_be_read => Ok(()),
-            _ if had_stopped => Err("the kernel had already stopped, so it never read this".into()),
-            holds => holds,
         })
     }
 

@@ -1,16 +1,18 @@
-//! Answers questions about a paused guest: registers, tables, devices, memory and globals.
+//! Answers questions about a paused guest: registers, tables, devices, code, memory and variables.
 
 use anyhow::Result;
 
 use super::guest::Guest;
-use crate::diagnose::{self, Evidence, tables};
+use crate::diagnose::{self, Evidence, Shown, paging, tables};
 use crate::error::{refusal, refuse};
+use crate::target::number;
 use crate::text;
 use crate::vm::state::{Pic, TrapKind};
 
 const TOPICS: [&str; 7] = ["registers", "stack", "gdt", "idt", "pic", "paging", "nic"];
 const DEFAULT_BYTES: usize = 64;
 const MAX_BYTES: usize = 512;
+const INSTRUCTIONS_SHOWN: usize = 24;
 
 impl Guest<'_> {
     /// A topic's name wins over a global's; `&idt` asks for the global.
@@ -29,43 +31,60 @@ impl Guest<'_> {
                 state(2)
             ));
         }
-        self.with_evidence(None, false, |evidence| match what.to_lowercase().as_str() {
-            "registers" | "regs" => Ok(registers(evidence)),
-            "stack" | "backtrace" => Ok(diagnose::describe_stack(evidence)),
-            "gdt" => Ok(tables::describe_gdt(evidence)),
-            "idt" => Ok(tables::describe_idt(evidence)),
-            "pic" => pics(evidence),
-            "paging" => Ok(paging(evidence)),
-            _ => memory(evidence, what.trim_start_matches('&'), bytes),
+        let (verb, rest) = what.split_once(' ').map_or((what, ""), |(verb, rest)| (verb, rest.trim()));
+        let verb = verb.to_lowercase();
+        if matches!(&*verb, "until" | "break" | "watch") && !rest.is_empty() {
+            return self.run_until(rest);
+        }
+        self.with_evidence(Shown::default(), |evidence| match (&*verb, rest) {
+            ("registers" | "regs", "") => Ok(registers(evidence)),
+            ("stack" | "backtrace", "") => Ok(diagnose::describe_stack(evidence)),
+            ("gdt", "") => Ok(tables::describe_gdt(evidence)),
+            ("idt", "") => Ok(tables::describe_idt(evidence)),
+            ("pic", "") => pics(evidence),
+            ("paging", "") => Ok(paging::describe(evidence)),
+            ("paging" | "walk", place) if !place.is_empty() => {
+                Ok(paging::describe_walk(evidence, address_of(evidence, place)?))
+            }
+            ("disassemble", "") => {
+                Ok(diagnose::describe_code(evidence, evidence.state.registers.ip, INSTRUCTIONS_SHOWN))
+            }
+            ("code" | "disassemble", place) if !place.is_empty() => {
+                Ok(diagnose::describe_code(evidence, address_of(evidence, place)?, INSTRUCTIONS_SHOWN))
+            }
+            _ => value(evidence, what, bytes),
         })?
     }
 }
 
 fn registers(evidence: &Evidence<'_>) -> String {
     let r = &evidence.state.registers;
-    format!(
-        "EIP={:08x} ({}) EFLAGS={:08x} (interrupts {})\nEAX={:08x} EBX={:08x} ECX={:08x} EDX={:08x}\nESI={:08x} EDI={:08x} EBP={:08x} ESP={:08x}\n\
-         CS={:02x} DS={:02x} SS={:02x} CR0={:08x} CR2={:08x} CR3={:08x} CR4={:08x}",
-        r.eip,
-        evidence.name_of(r.eip),
-        r.eflags,
-        if r.interrupts_on() { "on" } else { "off" },
-        r.eax,
-        r.ebx,
-        r.ecx,
-        r.edx,
-        r.esi,
-        r.edi,
-        r.ebp,
-        r.esp,
-        r.cs,
-        r.ds,
-        r.ss,
-        r.cr0,
-        r.cr2,
-        r.cr3,
-        r.cr4
-    )
+    let (prefix, interrupts) = (r.code_target().prefix, if r.interrupts_on() { "on" } else { "off" });
+    let row = |names: [&str; 4], values: [u64; 4]| {
+        (0..4).map(|index| format!("{prefix}{}={:08x}", names[index], values[index])).collect::<Vec<_>>().join(" ")
+    };
+    let mut lines = vec![
+        format!(
+            "{prefix}IP={:08x} ({}) {prefix}FLAGS={:08x} (interrupts {interrupts})",
+            r.ip,
+            evidence.name_of(r.ip),
+            r.flags
+        ),
+        row(["AX", "BX", "CX", "DX"], [r.ax, r.bx, r.cx, r.dx]),
+        row(["SI", "DI", "BP", "SP"], [r.si, r.di, r.bp, r.sp]),
+        format!(
+            "CS={:02x} DS={:02x} SS={:02x} CR0={:08x} CR2={:08x} CR3={:08x} CR4={:08x}",
+            r.cs, r.ds, r.ss, r.cr0, r.cr2, r.cr3, r.cr4
+        ),
+    ];
+    if r.code_bits() == 64 {
+        lines.insert(
+            3,
+            (8..).zip(r.numbered).map(|(name, value)| format!("R{name}={value:x}")).collect::<Vec<_>>().join(" "),
+        );
+    }
+    lines.extend((r.efer != 0).then(|| format!("EFER={:x}", r.efer)));
+    lines.join("\n")
 }
 
 fn pics(evidence: &Evidence<'_>) -> Result<String> {
@@ -83,64 +102,77 @@ fn pics(evidence: &Evidence<'_>) -> Result<String> {
     Ok(format!("master: {}\nslave: {}\ndelivered: {delivered}", describe(master), describe(slave)))
 }
 
-/// Asks the machine what it can read, since the tables themselves lie at physical addresses.
-fn paging(evidence: &Evidence<'_>) -> String {
-    let registers = &evidence.state.registers;
-    if !registers.paging_on() {
-        return format!("Paging is off (CR3={:#x}).", registers.cr3);
-    }
-    let entries = (evidence.memory)(registers.cr3 & !0xFFF, 4096).unwrap_or_default();
-    let present = entries
-        .as_chunks()
-        .0
-        .iter()
-        .map(|entry| u32::from_le_bytes(*entry))
-        .enumerate()
-        .filter(|(_, entry)| entry & 1 != 0);
-    let describe = |(index, entry): (usize, u32)| {
-        let table = (evidence.memory)(entry & !0xFFF, 4096).filter(|_| entry & 0x80 == 0);
-        let pages = table
-            .map(|table| format!(", {} pages present", table.iter().step_by(4).filter(|&&low| low & 1 != 0).count()));
-        format!("\n{:#010x}: entry {entry:#010x}{}", index << 22, pages.unwrap_or_default())
-    };
-    let listed: String = present.take(16).map(describe).collect();
-    let listed =
-        if listed.is_empty() { " The directory is not mapped at its own address, or is empty.".into() } else { listed };
-    format!("Paging is on: CR3={:#x} CR2={:#x}.{listed}", registers.cr3, registers.cr2)
+fn literal(text: &str) -> Option<u64> {
+    text.to_lowercase()
+        .strip_prefix("0x")
+        .map_or_else(|| text.parse().ok(), |digits| u64::from_str_radix(digits, 16).ok())
 }
 
-fn memory(evidence: &Evidence<'_>, what: &str, bytes: Option<usize>) -> Result<String> {
-    let number = what
-        .to_lowercase()
-        .strip_prefix("0x")
-        .map_or_else(|| what.parse().ok(), |digits| u32::from_str_radix(digits, 16).ok());
-    let symbol = evidence.executable.and_then(|executable| executable.symbol(what));
-    let Some(address) = number.or(symbol.map(|symbol| symbol.address)) else {
+/// A number, a line as in `kernel.c:12`, or a name.
+pub(super) fn address_of(evidence: &Evidence<'_>, what: &str) -> Result<u64> {
+    let line =
+        what.rsplit_once(':').and_then(|(file, line)| Some((file.trim_start_matches("os/"), line.parse().ok()?)));
+    if let Some((file, line)) = line {
+        let address = evidence.executable.and_then(|executable| executable.address_of_line(file, line));
+        return address
+            .ok_or_else(|| refusal!("the debug information has no code at or after {}", text::one_line(what, 80)));
+    }
+    literal(what).or_else(|| Some(evidence.executable?.symbol(what)?.address)).ok_or_else(|| {
         let globals = evidence
             .executable
             .into_iter()
             .flat_map(|executable| executable.symbols())
             .map(|symbol| symbol.name.as_str());
         let nearest = text::nearest(what, globals.chain(TOPICS)).unwrap_or_default();
-        refuse!(
+        refusal!(
             "`{}` is no global, address or topic ({}); did you mean `{nearest}`?",
             text::one_line(what, 40),
             TOPICS.join(", ")
-        );
+        )
+    })
+}
+
+/// By its type where that is known. A count of bytes, or `&` before a global, asks for the bytes themselves.
+fn value(evidence: &Evidence<'_>, what: &str, bytes: Option<usize>) -> Result<String> {
+    let name = what.trim_start_matches('&');
+    let symbol = evidence.executable.and_then(|executable| executable.symbol(name));
+    let Some(executable) = evidence
+        .executable
+        .filter(|_| literal(name).is_none() && (symbol.is_none() || (bytes.is_none() && name == what)))
+    else {
+        return memory(evidence, name, bytes);
     };
+    match executable.evaluate(what, &evidence.unwind(&evidence.state.registers), evidence.memory) {
+        Ok((shown, _)) => Ok(match shown.parse::<i64>() {
+            Ok(number) => format!(
+                "{what} = {shown} ({:#x})",
+                if i32::try_from(number).is_ok() { (number as u32).into() } else { number }
+            ),
+            Err(_) => format!("{what} = {shown}"),
+        }),
+        Err(_) if name.chars().all(|c| c.is_alphanumeric() || "_:".contains(c)) || symbol.is_some() => {
+            memory(evidence, name, bytes)
+        }
+        Err(refused) => Err(refused),
+    }
+}
+
+fn memory(evidence: &Evidence<'_>, what: &str, bytes: Option<usize>) -> Result<String> {
+    let (address, symbol) =
+        (address_of(evidence, what)?, evidence.executable.and_then(|executable| executable.symbol(what)));
     let size = symbol.map(|symbol| symbol.size as usize).filter(|&size| size > 0);
     let length = bytes.or(size.map(|size| size.min(DEFAULT_BYTES * 2))).unwrap_or(DEFAULT_BYTES).clamp(1, MAX_BYTES);
     let found = (evidence.memory)(address, length)
         .ok_or_else(|| refusal!("{address:#x} is not mapped, or this VM cannot read it"))?;
     if matches!(size, Some(1 | 2 | 4)) && size == Some(length) {
-        let value = found.iter().rev().fold(0_u32, |value, &byte| value << 8 | u32::from(byte));
+        let value = number(&found);
         return Ok(format!("{what} = {} ({value:#x})", value as i32));
     }
     let row = |(index, bytes): (usize, &[u8])| {
         let numbers: Vec<_> = bytes.iter().map(|byte| format!("{byte:02x}")).collect();
         let characters: String =
             bytes.iter().map(|&byte| if (b' '..=b'~').contains(&byte) { byte.into() } else { '.' }).collect();
-        format!("{:08x}: {}  {characters}", address as usize + index * 16, numbers.join(" "))
+        format!("{:08x}: {}  {characters}", address.wrapping_add(index as u64 * 16), numbers.join(" "))
     };
     let heading = size.map(|size| format!("{what}: {size} bytes"));
     Ok(heading.into_iter().chain(found.chunks(16).enumerate().map(row)).collect::<Vec<_>>().join("\n"))

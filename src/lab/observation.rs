@@ -52,7 +52,7 @@ pub(crate) struct Observation {
     pub(crate) died_in_handler: bool,
     /// Empty when nothing looks wrong.
     pub(crate) diagnosis: String,
-    /// Where the fault was made, if that is known and need not be `location`.
+    /// The kind of fault, and where it was made if that is known. That need not be `location`.
     pub(crate) cause: Option<Cause>,
     /// `None` when nothing was booted.
     pub(crate) screen: Option<Screen>,

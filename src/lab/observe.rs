@@ -7,13 +7,13 @@ use image::ImageEncoder;
 use image::codecs::png::{CompressionType, FilterType, PngEncoder};
 
 use super::guest::{Guest, Kernel, Rest};
-use super::observation::{Boot, CheckResult, ColorRun, Observation, Outcome, Png, Screen, ScreenMode};
+use super::observation::{Boot, CheckResult, ColorRun, Location, Observation, Outcome, Png, Screen, ScreenMode};
 use super::watch::is_black;
-use crate::diagnose::{self, Evidence, Finding};
+use crate::diagnose::{self, Cause, CauseKind, Evidence, Finding, Shown, Suspect};
 use crate::screen::{PLAIN, TextScreen};
 use crate::text;
 use crate::vm::Medium;
-use crate::vm::state::{Activity, MouseHistory};
+use crate::vm::state::Activity;
 
 /// Of each port's output; checks see far more.
 const MAX_OUTPUT_CHARACTERS: usize = 4000;
@@ -22,31 +22,30 @@ const BUS_MASTER: u16 = 1 << 2;
 
 impl Guest<'_> {
     /// Lends the rules all that they may look at.
-    pub(super) fn with_evidence<T>(
-        &mut self,
-        text: Option<&TextScreen>,
-        screen_is_blank: bool,
-        rules: impl FnOnce(&Evidence<'_>) -> T,
-    ) -> Result<T> {
+    pub(super) fn with_evidence<T>(&mut self, shown: Shown<'_>, rules: impl FnOnce(&Evidence<'_>) -> T) -> Result<T> {
         let (session, state) = (&*self.session, self.machine.state()?);
         let ports = self.machine.output()?;
         let has_other_output =
             ports.serial.total + ports.debug.total > 0 || session.peer.as_ref().is_some_and(|peer| peer.counts().0 > 0);
         // A loader may have entered the kernel somewhere else than its file says.
-        let here = self.machine.awaits_entry().then(|| self.machine.read_memory(state.registers.eip, 4)).transpose()?;
+        let here = self.machine.awaits_entry().then(|| self.machine.read_memory(state.registers.ip, 4)).transpose()?;
         let is_in_loader = here.zip(session.kernel.executable()).is_some_and(|(code, executable)| {
-            code.is_none_or(|code| code == [0; 4] || !executable.bytes_at(state.registers.eip).starts_with(&code))
+            code.is_none_or(|code| code == [0; 4] || !executable.bytes_at(state.registers.ip).starts_with(&code))
         });
+        let mouse = self.machine.mouse_history().cloned();
         let machine = RefCell::new(&mut *self.machine);
         Ok(rules(&Evidence {
             state: &state,
             executable: session.kernel.executable().filter(|_| !is_in_loader),
+            arch: session.plan.image.platform.arch,
+            is_ours: matches!(session.kernel, Kernel::Built(_)),
             is_in_loader,
             has_drives: !session.plan.image.drives.is_empty(),
             memory: &|address, length| machine.borrow_mut().read_memory(address, length).ok().flatten(),
             source: &|path| session.kernel.source(path),
-            text,
-            screen_is_blank,
+            physical: &|address, length| machine.borrow_mut().read_physical(address, length),
+            shown,
+            mouse: mouse.as_ref(),
             has_other_output,
             is_still: matches!(session.rest, Rest::Still | Rest::Stuck),
             is_stuck: session.rest == Rest::Stuck,
@@ -57,36 +56,30 @@ impl Guest<'_> {
 
     /// What the rules make of the processor's state alone.
     pub(super) fn finding(&mut self) -> Result<Finding> {
-        self.with_evidence(None, false, diagnose::diagnose)
+        self.with_evidence(Shown::default(), diagnose::diagnose)
     }
 
-    /// Everything but the checks, whose results are given, and the timings.
-    pub(super) fn observe(&mut self, checks: &[CheckResult]) -> Result<Observation> {
+    /// Everything but the timings, and the memory whose writer would explain more.
+    pub(super) fn observe(&mut self, checks: Vec<CheckResult>) -> Result<(Observation, Option<Suspect>)> {
         let (text, picture) = (self.machine.text_screen()?, self.machine.picture()?);
         let blank = text.as_ref().map_or_else(|| is_black(&picture), TextScreen::is_blank);
-        let is_as_wanted = !checks.is_empty() && checks.iter().all(|check| check.passed);
-        let (mut finding, activity) = self.with_evidence(text.as_ref(), blank && !is_as_wanted, |evidence| {
-            (diagnose::diagnose(evidence), evidence.state.activity.clone())
-        })?;
-        let is_expected = finding.death.as_ref().map(|death| self.checks_expect(death)).transpose()?;
-        if is_expected != Some(true) {
-            self.find_writer(&mut finding)?;
-        }
-        let has_failed = checks.iter().any(|check| !check.passed);
-        if has_failed && self.session.got_mouse && self.machine.mouse_history().is_some_and(MouseHistory::has_wheel) {
-            let fact = "The sample rates 200, 100, 80 have put the mouse in wheel mode, so each of its packets has four bytes.";
-            finding.diagnosis = format!("{} {fact}", finding.diagnosis).trim_start().into();
-        }
         let session = &mut *self.session;
         let readable = match &text {
             Some(text) => text.text(),
             None => session.reader.read(&picture, session.kernel.executable(), &session.plan.image).text(),
         };
+        let has_passed = (!checks.is_empty()).then(|| checks.iter().all(|check| check.passed));
+        let shown =
+            Shown { cells: text.as_ref(), text: &readable, is_blank: blank && has_passed != Some(true), has_passed };
+        let (finding, activity) =
+            self.with_evidence(shown, |evidence| (diagnose::diagnose(evidence), evidence.state.activity.clone()))?;
+        let is_expected = finding.death.as_ref().map(|death| self.checks_expect(death)).transpose()?;
         let (exception, exception_detail) = finding.exception().unzip();
         let ports = self.machine.output()?;
         let mut frames = finding.frames.into_iter();
         let mut observation = Observation {
             outcome: match activity {
+                _ if finding.has_failed_to_boot => Outcome::Crashed,
                 Activity::Crashed(_) => Outcome::Crashed,
                 Activity::Halted | Activity::PoweredOff => Outcome::Halted,
                 Activity::Idle => Outcome::Idle,
@@ -120,13 +113,14 @@ impl Guest<'_> {
                 Medium::Disk => Boot::Disk,
             }),
             guest_ms: self.machine.guest_time().as_millis() as u64,
+            checks,
             ..Observation::default()
         };
         if let Kernel::Built(build) = &self.session.kernel {
             observation.diagnostics = build.warnings.clone();
         }
         self.add_network(&mut observation)?;
-        Ok(observation)
+        Ok((observation, finding.suspect.filter(|_| is_expected != Some(true))))
     }
 
     fn add_network(&mut self, observation: &mut Observation) -> Result<()> {
@@ -145,6 +139,7 @@ impl Guest<'_> {
         };
         if let Some(fault) = fault {
             observation.diagnosis = format!("{} {fault}", observation.diagnosis).trim_start().to_owned();
+            observation.cause.get_or_insert(Cause::at(CauseKind::Network, &Location::default()));
         }
         Ok(())
     }

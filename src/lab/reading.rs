@@ -15,14 +15,15 @@ const SEARCHED_BYTES: u64 = 4 << 20;
 
 pub(super) struct Reader {
     attachments: Rc<Attachments>,
+    firmware_font: Option<Font>,
     /// Found when the first picture is read.
     fonts: Vec<Font>,
     last: Option<(RgbImage, Page)>,
 }
 
 impl Reader {
-    pub(super) fn new(attachments: Rc<Attachments>) -> Self {
-        Self { attachments, fonts: Vec::new(), last: None }
+    pub(super) fn new(attachments: Rc<Attachments>, firmware_font: Option<Font>) -> Self {
+        Self { attachments, firmware_font, fonts: Vec::new(), last: None }
     }
 
     pub(super) fn read(&mut self, picture: &RgbImage, kernel: Option<&Executable>, image: &Image) -> Page {
@@ -47,6 +48,13 @@ impl Reader {
         let segments = kernel.iter().flat_map(|kernel| kernel.segments.iter().map(|segment| kernel.contents(segment)));
         let modules = self.attachments.modules.iter().map(|(_, bytes)| bytes.as_slice());
         let found = segments.chain(modules).chain([raw.as_slice()]).flat_map(Font::all_in);
-        self.attachments.font.clone().into_iter().chain(found).chain(Font::vga()).collect()
+        self.attachments
+            .font
+            .clone()
+            .into_iter()
+            .chain(found)
+            .chain(Font::vga())
+            .chain(self.firmware_font.clone())
+            .collect()
     }
 }

@@ -4,44 +4,60 @@ use std::time::Instant;
 
 use anyhow::Result;
 
-use super::guest::{Guest, Session};
+use super::guest::{Guest, Kernel, Plan, Session};
+use super::patience::Patience;
 use crate::check::{CpuFact, Step};
-use crate::diagnose::{self, Death, Finding};
+use crate::diagnose::{self, Cause, Death, Shown, Suspect};
 use crate::vm::Probe;
 
 impl Guest<'_> {
     /// Lends the second guest at its end, and whether it passed every step. `None` if the back end cannot do this.
-    fn replay<T>(&self, probe: Probe, look: impl FnOnce(&mut Guest<'_>, bool) -> Result<T>) -> Result<Option<T>> {
+    pub(super) fn replay_as<T>(
+        &self,
+        (kernel, plan): (Kernel, Plan),
+        probe: Option<Probe>,
+        look: impl FnOnce(&mut Guest<'_>, bool) -> Result<T>,
+    ) -> Result<Option<T>> {
         let Some(mut machine) = self.machine.twin() else { return Ok(None) };
-        let plan = self.session.plan.clone();
-        machine.boot(&plan.image, Instant::now() + plan.limit)?;
-        machine.probe(&probe)?;
-        let mut session = Session::new(self.session.kernel.clone(), plan);
-        session.probe = Some(probe);
+        let mut session = Session::new(kernel, plan);
         let mut twin = Guest { machine: machine.as_mut(), session: &mut session, timeout: self.timeout };
-        let mut has_passed = true;
-        for (steps, finally) in &self.session.history {
-            has_passed &= twin.run_steps(steps, *finally)?.iter().all(|check| check.passed);
-        }
+        let has_passed = twin.boot_and_repeat(&self.session.history, probe)?;
         look(&mut twin, has_passed).map(Some)
     }
 
-    /// Goes back in time: watches the finding's suspect memory, and names its writer if that settles the cause.
-    pub(super) fn find_writer(&mut self, finding: &mut Finding) -> Result<()> {
-        let Some(suspect) = finding.suspect.take().filter(|_| self.session.kernel.executable().is_some()) else {
-            return Ok(());
-        };
-        let range = suspect.range.clone();
-        let probe = if suspect.wants_first_write() { Probe::FirstWrite(range) } else { Probe::Writes(range) };
-        let Some(writes) = self.replay(probe, |twin, _| Ok(twin.machine.writes().map(<[_]>::to_vec)))?.flatten() else {
-            return Ok(());
-        };
-        if let Some((diagnosis, cause)) =
-            self.with_evidence(None, false, |evidence| diagnose::blame(evidence, &suspect, &writes))?
-        {
-            (finding.diagnosis, finding.cause) = (diagnosis, Some(cause));
+    /// For a new session. Returns whether every step passed.
+    pub(super) fn boot_and_repeat(
+        &mut self,
+        history: &[(Vec<Step>, Option<Patience>)],
+        probe: Option<Probe>,
+    ) -> Result<bool> {
+        self.machine.boot(&self.session.plan.image, Instant::now() + self.session.plan.limit)?;
+        probe.iter().try_for_each(|probe| self.machine.probe(probe))?;
+        self.session.probe = probe;
+        let mut has_passed = true;
+        for (steps, finally) in history {
+            has_passed &= self.run_steps(steps, *finally)?.iter().all(|check| check.passed);
         }
-        Ok(())
+        Ok(has_passed)
+    }
+
+    fn same_again(&self) -> (Kernel, Plan) {
+        (self.session.kernel.clone(), self.session.plan.clone())
+    }
+
+    /// Goes back in time: watches the suspect memory, and names its writer if that settles the cause.
+    pub(super) fn find_writer(&mut self, suspect: &Suspect) -> Result<Option<(String, Cause)>> {
+        let Some(mut machine) = self.machine.twin().filter(|_| self.session.kernel.executable().is_some()) else {
+            return Ok(None);
+        };
+        let (kernel, plan) = self.same_again();
+        let mut twin =
+            Guest { machine: machine.as_mut(), session: &mut Session::new(kernel, plan), timeout: self.timeout };
+        twin.boot_and_repeat(&self.session.history, Some(suspect.probe()))?;
+        let Some(writes) = twin.machine.writes().map(<[_]>::to_vec) else { return Ok(None) };
+        twin.with_evidence(Shown::default(), |twin| {
+            self.with_evidence(Shown::default(), |evidence| diagnose::blame(evidence, suspect, &writes, twin))
+        })?
     }
 
     /// The checks expect a death if they name its vector, or if they cannot pass without what its handler did.
@@ -55,7 +71,8 @@ impl Guest<'_> {
             return Ok(false);
         }
         let probe = Probe::Exception { handler: death.handler, raised_at: death.raised_at };
-        self.session.death_is_expected = self.replay(probe, |_, has_passed| Ok(!has_passed))?.unwrap_or(true);
+        self.session.death_is_expected =
+            self.replay_as(self.same_again(), Some(probe), |_, has_passed| Ok(!has_passed))?.unwrap_or(true);
         Ok(self.session.death_is_expected)
     }
 }

@@ -11,11 +11,12 @@ use super::guest::{Guest, Kernel, Plan, Session};
 use super::observation::{Diagnostic, Timings};
 use super::patience::Patience;
 use super::{Boot, ForeignImage, Observation};
-use crate::build::{Build, Builder, Built, UsersBuild};
+use crate::build::{Build, Builder, Built, UsersBuild, Variant};
 use crate::check::{CpuFact, Step};
-use crate::config::{Config, Nic};
+use crate::config::{Config, Firmware, Nic};
 use crate::error::refuse;
-use crate::symbols::{self, Executable};
+use crate::symbols;
+use crate::target::Platform;
 use crate::vm::state::{Activity, Crash};
 use crate::vm::{self, KernelLayout, Machine, Medium};
 use crate::workspace::{Selection, Sources, Workspace};
@@ -26,6 +27,8 @@ const OWN_BOOT_LIMIT: Duration = Duration::from_secs(180);
 /// The least that another ISO's menu is given to count down.
 const MENU_LIMIT: Duration = Duration::from_secs(20);
 
+const NOT_BOOTED: &str = "no kernel has been booted";
+
 pub(crate) struct Trial<'a> {
     /// `Direct` becomes `Iso` when the kernel or the machine needs GRUB.
     pub(crate) boot: Boot,
@@ -33,15 +36,21 @@ pub(crate) struct Trial<'a> {
     pub(crate) patience: Patience,
     /// Keeps the screen after each step.
     pub(crate) is_filmed: bool,
+    /// A failure is worth more boots that look for its cause.
+    pub(crate) is_explained: bool,
 }
 
 impl<'a> Trial<'a> {
     pub(crate) fn glance(boot: Boot, steps: &'a [Step]) -> Self {
-        Self { boot, steps, patience: Patience::Glance, is_filmed: false }
+        Self { boot, steps, patience: Patience::Glance, is_filmed: false, is_explained: true }
+    }
+
+    pub(crate) fn verdict_only(self) -> Self {
+        Self { is_explained: false, ..self }
     }
 
     pub(crate) fn thorough(boot: Boot, steps: &'a [Step]) -> Self {
-        Self { boot, steps, patience: Patience::Thorough, is_filmed: false }
+        Self { boot, steps, patience: Patience::Thorough, is_filmed: false, is_explained: true }
     }
 }
 
@@ -130,7 +139,13 @@ impl Lab {
         let needs_grub = build.needs_grub || !attachments.modules.is_empty() || !self.machine.boots_directly();
         let medium = self.medium(&build, if needs_grub { Boot::Iso } else { trial.boot }, &attachments)?;
         let built = Instant::now();
-        self.boot(medium, Kernel::Built(build), Rc::new(attachments), OWN_BOOT_LIMIT)?;
+        self.boot(
+            Platform::with_bios(build.executable.arch),
+            medium,
+            Kernel::Built(build),
+            Rc::new(attachments),
+            OWN_BOOT_LIMIT,
+        )?;
         self.put_through(trial, start, built)
     }
 
@@ -192,6 +207,7 @@ impl Lab {
         let built = Instant::now();
         let limit = if has_own_loader { self.timeout().max(MENU_LIMIT) } else { OWN_BOOT_LIMIT };
         self.boot(
+            image.platform,
             medium.clone(),
             Kernel::Foreign(
                 image.executable.map(Rc::new),
@@ -204,7 +220,7 @@ impl Lab {
         let gave_up =
             !self.machine.awaits_entry() && self.machine.state()?.activity == Activity::Crashed(Crash::NotEntered);
         if has_own_loader && gave_up {
-            self.boot(medium, Kernel::Foreign(None, None), attachments, limit)?;
+            self.boot(image.platform, medium, Kernel::Foreign(None, None), attachments, limit)?;
         }
         self.put_through(trial, start, built)
     }
@@ -232,7 +248,7 @@ impl Lab {
         self.examine(&[], Some(Patience::Thorough), start, start)
     }
 
-    /// `registers`, `gdt`, `idt`, `pic`, `paging`, `stack`, `nic`, a global's name, or an address such as `0xB8000`.
+    /// A topic, an address or a C expression; perhaps after `code`, `paging` or `until`.
     pub(crate) fn inspect(&mut self, what: &str, bytes: Option<usize>) -> Result<String> {
         self.guest()?.inspect(what, bytes)
     }
@@ -248,7 +264,7 @@ impl Lab {
         if let Some(build) = self.last_build.as_ref().filter(|build| build.sources == *sources) {
             return Ok(Ok(build.clone()));
         }
-        let built = self.builder.build(sources)?.map(Rc::new);
+        let built = self.builder.build(sources, Variant::AsConfigured)?.map(Rc::new);
         self.last_build = built.as_ref().ok().cloned();
         cancel::check()?;
         Ok(built)
@@ -258,27 +274,35 @@ impl Lab {
         let executable = &build.executable;
         let iso = (boot == Boot::Iso).then(|| self.builder.iso(&executable.bytes, &attachments.modules)).transpose()?;
         self.last_iso.clone_from(&iso);
-        let segments = || {
-            executable
-                .segments
-                .iter()
-                .map(|segment| (segment.physical, executable.contents(segment).to_vec()))
-                .collect()
-        };
-        Ok(iso.map_or_else(|| Medium::Direct(segments()), Medium::Iso))
+        Ok(iso.map_or_else(|| Medium::direct(executable), Medium::Iso))
     }
 
-    fn boot(&mut self, medium: Medium, kernel: Kernel, attachments: Rc<Attachments>, limit: Duration) -> Result<()> {
+    fn boot(
+        &mut self,
+        platform: Platform,
+        medium: Medium,
+        kernel: Kernel,
+        attachments: Rc<Attachments>,
+        limit: Duration,
+    ) -> Result<()> {
         cancel::check()?;
         self.session = None;
-        let image = vm::Image { medium, drives: attachments.drives.clone(), kernel: kernel.executable().map(layout) };
+        let image = vm::Image {
+            platform,
+            medium,
+            drives: attachments.drives.clone(),
+            kernel: kernel.executable().map(KernelLayout::of),
+        };
         self.machine.boot(&image, Instant::now() + limit)?;
-        self.session = Some(Session::new(kernel, Plan { image, limit, nic: self.config.nic, attachments }));
+        let firmware_font = (platform.firmware == Firmware::Uefi).then(|| self.machine.firmware_font()).flatten();
+        self.session =
+            Some(Session::new(kernel, Plan { image, limit, nic: self.config.nic, attachments, firmware_font }));
         Ok(())
     }
 
     fn put_through(&mut self, trial: &Trial<'_>, start: Instant, built: Instant) -> Result<Observation> {
-        self.guest()?.session.film = trial.is_filmed.then(Vec::new);
+        let session = self.guest()?.session;
+        (session.film, session.is_explained) = (trial.is_filmed.then(Vec::new), trial.is_explained);
         let seen = self.examine(trial.steps, Some(trial.patience), start, built)?;
         Ok(Observation { played: self.guest()?.session.film.take().unwrap_or_default(), ..seen })
     }
@@ -290,27 +314,25 @@ impl Lab {
         start: Instant,
         built: Instant,
     ) -> Result<Observation> {
-        let mut guest = self.guest()?;
+        let (timeout, session) = (self.timeout(), self.session.as_mut().context(NOT_BOOTED)?);
+        let mut guest = Guest { machine: self.machine.as_mut(), session, timeout };
         let checks = guest.run_steps(steps, finally)?;
         if finally.is_some() || !steps.is_empty() {
             guest.catch_polling()?;
         }
-        let observation = guest.observe(&checks)?;
+        let (mut observation, suspect) = guest.observe(checks)?;
+        guest.experiment(&mut self.builder, suspect, &mut observation)?;
         let timings_ms = Timings {
             build: milliseconds(built - start),
             boot: milliseconds(built.elapsed()),
             total: milliseconds(start.elapsed()),
         };
-        Ok(Observation { checks, timings_ms, ..observation })
+        Ok(Observation { timings_ms, ..observation })
     }
 
-    fn guest(&mut self) -> Result<Guest<'_>> {
+    pub(super) fn guest(&mut self) -> Result<Guest<'_>> {
         let timeout = self.timeout();
-        Ok(Guest {
-            machine: self.machine.as_mut(),
-            session: self.session.as_mut().context("no kernel has been booted")?,
-            timeout,
-        })
+        Ok(Guest { machine: self.machine.as_mut(), session: self.session.as_mut().context(NOT_BOOTED)?, timeout })
     }
 
     fn timeout(&self) -> Duration {
@@ -326,7 +348,9 @@ impl Lab {
                     "the step `{step}` needs a network card, and the machine has none; the user adds one with --nic rtl8139"
                 );
             }
-            if matches!(step, Step::ExpectCpu(CpuFact::Irq(_) | CpuFact::Vector(_))) && !self.machine.follows_traps() {
+            if matches!(step, Step::ExpectCpu(CpuFact::Irq(_) | CpuFact::Vector(_) | CpuFact::Ring3))
+                && !self.machine.follows_traps()
+            {
                 refuse!("{} does not show interrupts as they happen; use --backend qemu", self.machine.name());
             }
             if let Some(why) = step.why_hopeless().filter(|_| self.config.font.is_none()) {
@@ -334,20 +358,6 @@ impl Lab {
             }
         }
         Ok(())
-    }
-}
-
-fn layout(executable: &Executable) -> KernelLayout {
-    let address = |name| executable.symbol(name).map(|symbol| symbol.address);
-    let stack_guard =
-        address("maraging_stack_guard").zip(address("maraging_stack_bottom")).map(|(start, end)| start..end);
-    let first_bytes = executable.bytes_at(executable.entry()).iter().take(8).copied().collect();
-    KernelLayout {
-        entry: executable.physical_entry(),
-        virtual_entry: executable.entry(),
-        first_bytes,
-        extent: executable.extent(),
-        stack_guard,
     }
 }
 

@@ -185,19 +185,22 @@ impl Watch {
         const STACK_BYTES: usize = 512;
         const DATA_BYTES: usize = 8 << 10;
         let registers = guest.machine.registers()?;
-        self.reads_time |= TIME_PORTS.contains(&(registers.edx as u16))
+        self.reads_time |= TIME_PORTS.contains(&(registers.dx as u16))
             || polled_port(guest)?.is_some_and(|port| TIME_PORTS.contains(&port));
         let data = guest
             .session
             .kernel
             .executable()
             .and_then(|executable| executable.segments.iter().find(|segment| segment.writable));
-        let mut memory = guest.machine.read_memory(registers.esp, STACK_BYTES)?.unwrap_or_default();
+        let mut memory = guest.machine.read_memory(registers.sp, STACK_BYTES)?.unwrap_or_default();
         if let Some(segment) = data {
             memory.extend(
                 guest
                     .machine
-                    .read_memory(segment.addresses.start, segment.addresses.len().min(DATA_BYTES))?
+                    .read_memory(
+                        segment.addresses.start,
+                        ((segment.addresses.end - segment.addresses.start) as usize).min(DATA_BYTES),
+                    )?
                     .unwrap_or_default(),
             );
         }
@@ -226,7 +229,7 @@ impl Watch {
         };
         // Frames and disks arrive in the host's time, and can end a loop that polls for them.
         let awaits_device =
-            guest.session.peer.is_some() || DRIVE_PORTS.iter().any(|ports| ports.contains(&(registers.edx as u16)));
+            guest.session.peer.is_some() || DRIVE_PORTS.iter().any(|ports| ports.contains(&(registers.dx as u16)));
         if !undisturbed && (registers.interrupts_on() || awaits_device) {
             return Ok(false);
         }
@@ -240,8 +243,8 @@ impl Watch {
 }
 
 fn is_jump_to_self(guest: &mut Guest<'_>) -> Result<bool> {
-    let eip = guest.machine.registers()?.eip;
-    Ok(guest.machine.read_memory(eip, 2)?.is_some_and(|code| code == [0xEB, 0xFE]))
+    let ip = guest.machine.registers()?.ip;
+    Ok(guest.machine.read_memory(ip, 2)?.is_some_and(|code| code == [0xEB, 0xFE]))
 }
 
 fn trap_count(guest: &Guest<'_>) -> u64 {
@@ -251,7 +254,7 @@ fn trap_count(guest: &Guest<'_>) -> u64 {
 /// The port that the guest has just read, if it has.
 fn polled_port(guest: &mut Guest<'_>) -> Result<Option<u16>> {
     let registers = guest.machine.registers()?;
-    let before = guest.machine.read_memory(registers.eip.wrapping_sub(2), 2)?.unwrap_or_default();
+    let before = guest.machine.read_memory(registers.ip.wrapping_sub(2), 2)?.unwrap_or_default();
     Ok(diagnose::port_just_read(&before, &registers))
 }
 
@@ -297,9 +300,9 @@ impl Guest<'_> {
             && !self.is_storming()
             && polled_port(self)?.is_none()
         {
-            let eip = self.machine.registers()?.eip;
-            places.push(eip);
-            if is_jump_to_self(self)? || (places.len() == TRIES / 2 && places.iter().all(|&place| place == eip)) {
+            let ip = self.machine.registers()?.ip;
+            places.push(ip);
+            if is_jump_to_self(self)? || (places.len() == TRIES / 2 && places.iter().all(|&place| place == ip)) {
                 break;
             }
             self.advance(Duration::from_micros(50 + 7 * places.len() as u64), Instant::now() + self.timeout)?;

@@ -31,6 +31,10 @@ pub(crate) const GCC: Program = Program {
 };
 pub(crate) const ASSEMBLER: Program = Program::new(&["i686-elf-as", "i686-linux-gnu-as", "as"], "binutils");
 pub(crate) const LINKER: Program = Program::new(&["i686-elf-ld", "i686-linux-gnu-ld", "ld"], "binutils");
+/// A compiler for i686 Linux, which set-up fetches, makes 64-bit code too. One for i686-elf does not.
+pub(crate) const GCC_64: Program = Program::new(&["x86_64-elf-gcc", "i686-linux-gnu-gcc", "gcc"], "gcc");
+pub(crate) const ASSEMBLER_64: Program = Program::new(&["x86_64-elf-as", "i686-linux-gnu-as", "as"], "binutils");
+pub(crate) const LINKER_64: Program = Program::new(&["x86_64-elf-ld", "i686-linux-gnu-ld", "ld"], "binutils");
 pub(crate) const NASM: Program = Program::new(&["nasm"], "nasm");
 pub(crate) const MKRESCUE: Program = Program {
     probe: |mkrescue| grub_modules(mkrescue).is_ok(),
@@ -38,13 +42,14 @@ pub(crate) const MKRESCUE: Program = Program {
 };
 pub(crate) const XORRISO: Program = Program::new(&["xorriso"], "xorriso");
 pub(crate) const QEMU: Program = Program::new(&["qemu-system-i386"], "qemu-system-x86");
-/// Runs the compiler's microvm.
+/// Runs 64-bit guests, and the compiler's microvm.
 pub(crate) const QEMU_64: Program = Program::new(&["qemu-system-x86_64"], "qemu-system-x86");
 pub(crate) const VBOXMANAGE: Program = Program::new(&["VBoxManage"], "virtualbox");
 pub(crate) const LLAMA_SERVER: Program = Program::new(&["llama-server"], "llama.cpp");
 
 /// All that read what a model wrote.
-pub(crate) const ALL: [Program; 9] = [GCC, ASSEMBLER, LINKER, NASM, MKRESCUE, XORRISO, QEMU, QEMU_64, VBOXMANAGE];
+pub(crate) const ALL: [Program; 12] =
+    [GCC, ASSEMBLER, LINKER, GCC_64, ASSEMBLER_64, LINKER_64, NASM, MKRESCUE, XORRISO, QEMU, QEMU_64, VBOXMANAGE];
 
 /// The lack of something that set-up can fetch. Found by downcasting.
 #[derive(Debug)]
@@ -55,7 +60,12 @@ pub(crate) struct Missing {
 
 impl fmt::Display for Missing {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}. Run `maraging-loop setup`, or on Debian: sudo apt-get install {}", self.lack, self.packages)
+        let option = if self.packages == UEFI_PACKAGE { " --firmware uefi" } else { "" };
+        write!(
+            f,
+            "{}. Run `maraging-loop setup{option}`, or on Debian: sudo apt-get install {}",
+            self.lack, self.packages
+        )
     }
 }
 
@@ -129,6 +139,22 @@ pub(crate) fn grub_modules(mkrescue: &Path) -> Result<PathBuf> {
     let mut folders = prefixes.flat_map(|prefix| ["lib/grub/i386-pc", "share/grub2/i386-pc"].map(|to| prefix.join(to)));
     let lack = "GRUB's modules for BIOS machines are not installed".into();
     Ok(folders.find(|folder| folder.is_dir()).ok_or(Missing { lack, packages: "grub-pc-bin" })?)
+}
+
+pub(crate) const UEFI_PACKAGE: &str = "ovmf";
+
+/// OVMF in one file: the one that set-up has fetched, or that of Debian, Arch, Fedora or openSUSE.
+pub(crate) fn uefi_firmware() -> Result<PathBuf> {
+    let fetched = fetched_prefix().map(|prefix| prefix.join("lib/ovmf/usr/share/ovmf/OVMF.fd"));
+    let own = ["ovmf/OVMF.fd", "edk2/x64/OVMF.4m.fd", "edk2/ovmf/OVMF_CODE.fd", "qemu/ovmf-x86_64.bin"];
+    let mut places = own.into_iter().map(|name| Path::new("/usr/share").join(name)).chain(fetched);
+    let lack = "the UEFI firmware OVMF is not installed".into();
+    Ok(places.find(|place| place.is_file()).ok_or(Missing { lack, packages: UEFI_PACKAGE })?)
+}
+
+/// Where a compiler keeps its library and, beside it, its headers.
+pub(crate) fn libgcc_64(gcc: &Path) -> Option<String> {
+    Some(ask(gcc, &["-m64", "-print-libgcc-file-name"])?.trim().to_owned())
 }
 
 fn ask(program: &Path, args: &[&str]) -> Option<String> {

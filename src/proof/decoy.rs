@@ -27,7 +27,7 @@ fn passes(lab: &mut Lab, text: &str, steps: &[Step]) -> Result<bool> {
     // As numbers, so that no text can be taken for code.
     let bytes: String = text.bytes().take(80 * 25).map(|byte| format!("{byte},")).collect();
     let sources = Sources::default().with("kernel.c", include_str!("decoy.c").replace("{TEXT", &format!("{{{bytes}")));
-    let seen = lab.run(&sources, &Trial::glance(Boot::Direct, steps))?;
+    let seen = lab.run(&sources, &Trial::glance(Boot::Direct, steps).verdict_only())?;
     ensure!(
         seen.outcome != Outcome::BuildFailed,
         "a test kernel does not build; run `maraging-loop doctor`. {}",

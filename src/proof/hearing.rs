@@ -12,12 +12,18 @@ pub(crate) enum Kernel<'a> {
     Image(ForeignImage),
 }
 
+impl Kernel<'_> {
+    pub(crate) fn run(self, lab: &mut Lab, trial: &Trial<'_>) -> Result<Observation> {
+        match self {
+            Self::Sources(sources) => lab.run(sources, trial),
+            Self::Image(image) => lab.run_image(image, trial),
+        }
+    }
+}
+
 /// Steps that end in a wait are observed at that moment, unless the kernel crashes before it comes to rest.
 pub(crate) fn play(lab: &mut Lab, kernel: Kernel<'_>, trial: &Trial<'_>) -> Result<Observation> {
-    let seen = match kernel {
-        Kernel::Sources(sources) => lab.run(sources, trial)?,
-        Kernel::Image(image) => lab.run_image(image, trial)?,
-    };
+    let seen = kernel.run(lab, trial)?;
     if !seen.passed() || !matches!(trial.steps.last(), Some(Step::WaitMs(_))) {
         return Ok(seen);
     }

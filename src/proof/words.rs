@@ -13,6 +13,8 @@ pub(crate) fn in_words(step: &Step) -> String {
         Step::ExpectCpu(CpuFact::Idle) => "the processor waits for an interrupt".into(),
         Step::ExpectCpu(CpuFact::Halted) => "the processor has halted".into(),
         Step::ExpectCpu(CpuFact::Paging) => "paging is on".into(),
+        Step::ExpectCpu(CpuFact::LongMode) => "the processor is in long mode".into(),
+        Step::ExpectCpu(CpuFact::Ring3) => "code has run in ring 3".into(),
         Step::ExpectCpu(CpuFact::Irq(line)) => format!("IRQ {line} has been handled"),
         Step::ExpectCpu(CpuFact::Vector(vector)) => format!("interrupt {vector} has been handled"),
         Step::ExpectPacket(pattern) => format!("the kernel sends a frame that matches /{pattern}/"),

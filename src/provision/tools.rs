@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::apt::{self, Apt};
 use super::launcher::{self, Launcher};
 use super::{Size, cache};
-use crate::config::{Backend, Config, Sandbox};
+use crate::config::{Backend, Config, Firmware, Sandbox};
 use crate::event::Events;
 use crate::process::programs::{self, Program};
 
@@ -67,6 +67,15 @@ const QEMU: Bundle = Bundle {
     elsewhere: ["qemu-system-x86-core", "qemu-system-x86", "qemu-x86"],
 };
 
+const UEFI: Bundle = Bundle {
+    name: "the UEFI firmware OVMF",
+    size: Size::megabytes(4, 20),
+    provides: &[],
+    commands: &[],
+    debian: &[programs::UEFI_PACKAGE],
+    elsewhere: ["edk2-ovmf", "edk2-ovmf", "qemu-ovmf-x86_64"],
+};
+
 /// A family's name in `/etc/os-release`, and its command.
 const INSTALLERS: [(&str, &str); 3] =
     [("fedora", "sudo dnf install"), ("arch", "sudo pacman -S --needed"), ("suse", "sudo zypper install")];
@@ -86,6 +95,7 @@ pub(super) fn missing(config: &Config, everything: bool) -> Vec<&'static Bundle>
     if (everything || !missing.is_empty()) && !NASM.works() {
         missing.push(&NASM);
     }
+    missing.extend((config.firmware == Some(Firmware::Uefi) && !UEFI.works()).then_some(&UEFI));
     missing
 }
 
@@ -112,7 +122,7 @@ fn advice(bundles: &[&Bundle], os_release: &str) -> String {
 
 impl Bundle {
     pub(super) fn works(&self) -> bool {
-        self.provides.iter().all(Program::works)
+        self.provides.iter().all(Program::works) && (self.name != UEFI.name || programs::uefi_firmware().is_ok())
     }
 
     pub(super) fn install(&self, apt: &Apt, events: &Events) -> Result<()> {

@@ -39,6 +39,15 @@ impl Font {
         VGA.into_iter().filter_map(font).collect()
     }
 
+    /// UEFI keeps a record for each character: its number in 16 bits, a byte of attributes, and 19 rows.
+    pub(crate) fn of_uefi(memory: &[u8]) -> Option<Self> {
+        const RECORD_BYTES: usize = 22;
+        let start =
+            regex::bytes::Regex::new(r"(?s-u)!\x00\x00.{19}\x22\x00\x00.{19}#\x00\x00").ok()?.find(memory)?.start();
+        let records = memory[start..].chunks_exact(RECORD_BYTES).take(usize::from(b'~' - b' '));
+        Self::new(8, records.map(|record| (char::from(record[0]), Layout::HighBitLeft.shape(&record[3..]))))
+    }
+
     /// Every PSF font and every plain table of ASCII characters in `bytes`.
     pub(crate) fn all_in(bytes: &[u8]) -> Vec<Self> {
         let (mut found, mut zeros) = (Vec::new(), 0);

@@ -64,7 +64,7 @@ impl Tool for Look {
     }
 }
 
-/// what: registers, gdt, idt, pic, paging, stack, nic, a global or an address.
+/// what: registers, gdt, idt, pic, paging, stack, nic, an address, a C expression (tasks[0].state); or code, paging or until, then a name or file:line.
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct Inspect {
     what: String,

@@ -1,10 +1,12 @@
 //! One interface over the virtual machines.
 
+pub(crate) mod paging;
 mod qemu;
 pub(crate) mod state;
 mod virtualbox;
 
 use std::ops::Range;
+use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
@@ -12,14 +14,18 @@ use anyhow::Result;
 use image::RgbImage;
 
 use crate::config::{Backend, Config};
+use crate::error::refuse;
 use crate::keys::{Button, Chord};
-use crate::screen::TextScreen;
+use crate::screen::{Font, TextScreen};
+use crate::symbols::Executable;
+use crate::target::Platform;
 use crate::workspace::Workspace;
 use state::{Activity, MachineState, MouseHistory, Registers, Traps, Write};
 
 /// What to boot, and what is known about the kernel in it. The size of the memory is `Config::memory`.
 #[derive(Clone)]
 pub(crate) struct Image {
+    pub(crate) platform: Platform,
     pub(crate) medium: Medium,
     pub(crate) drives: Drives,
     /// `None` for a medium in which no kernel was found.
@@ -35,7 +41,19 @@ pub(crate) enum Medium {
     /// The first of the disks.
     Disk,
     /// Bytes for each physical address, loaded without a boot loader.
-    Direct(Vec<(u32, Vec<u8>)>),
+    Direct(Vec<(u64, Vec<u8>)>),
+}
+
+impl Medium {
+    pub(crate) fn direct(executable: &Executable) -> Self {
+        Self::Direct(
+            executable
+                .segments
+                .iter()
+                .map(|segment| (segment.physical, executable.contents(segment).to_vec()))
+                .collect(),
+        )
+    }
 }
 
 /// Raw images of any length. They are only read: what the guest writes is kept apart, until the next `boot`.
@@ -58,26 +76,47 @@ impl Drives {
 #[derive(Clone, Default)]
 pub(crate) struct KernelLayout {
     /// Physical address.
-    pub(crate) entry: u32,
+    pub(crate) entry: u64,
     /// Where a loader that has turned paging on jumps instead.
-    pub(crate) virtual_entry: u32,
+    pub(crate) virtual_entry: u64,
     /// The code at the entry, which tells the kernel from a loader that runs at the same address.
     pub(crate) first_bytes: Vec<u8>,
     /// Virtual addresses, from the first segment to the end of the last.
-    pub(crate) extent: Range<u32>,
+    pub(crate) extent: Range<u64>,
     /// Unused memory below the built-in stack.
-    pub(crate) stack_guard: Option<Range<u32>>,
+    pub(crate) stack_guard: Option<Range<u64>>,
+}
+
+impl KernelLayout {
+    pub(crate) fn of(executable: &Executable) -> Self {
+        let address = |name| executable.symbol(name).map(|symbol| symbol.address);
+        Self {
+            entry: executable.physical_entry(),
+            virtual_entry: executable.entry(),
+            first_bytes: executable.bytes_at(executable.entry()).iter().take(8).copied().collect(),
+            extent: executable.extent(),
+            stack_guard: address("maraging_stack_guard")
+                .zip(address("maraging_stack_bottom"))
+                .map(|(start, end)| start..end),
+        }
+    }
 }
 
 /// What a repeated boot looks out for.
 #[derive(Clone, Debug)]
 pub(crate) enum Probe {
     /// Records each change of the memory at these virtual addresses.
-    Writes(Range<u32>),
+    Writes(Range<u64>),
     /// Records the first write there, without the bytes, and halts the guest.
-    FirstWrite(Range<u32>),
+    FirstWrite(Range<u64>),
+    /// As `Writes`, and empties the TLB after each change.
+    Remaps(Range<u64>),
+    /// Halts the guest at this instruction, until `Machine::release`.
+    Reach(u64),
+    /// As `Reach`, after the first write that changes this memory.
+    Change(Range<u64>),
     /// Halts the guest as it enters `handler` for an exception that was raised at `raised_at`.
-    Exception { handler: u32, raised_at: u32 },
+    Exception { handler: u64, raised_at: u64 },
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -200,7 +239,26 @@ pub(crate) trait Machine {
     fn state(&mut self) -> Result<MachineState>;
 
     /// Reads at a virtual address. `None` where nothing is mapped, or the back end cannot look.
-    fn read_memory(&mut self, address: u32, length: usize) -> Result<Option<Vec<u8>>>;
+    fn read_memory(&mut self, address: u64, length: usize) -> Result<Option<Vec<u8>>>;
+
+    fn read_physical(&mut self, _address: u64, _length: usize) -> Option<Vec<u8>> {
+        None
+    }
+
+    /// The font in which UEFI writes, from the guest's memory.
+    fn firmware_font(&self) -> Option<Font> {
+        None
+    }
+
+    /// Looks at the ring after each of these instructions, since `sysret` and `syscall` are no traps.
+    fn watch_rings(&mut self, _returns: &[u64]) -> Result<()> {
+        Ok(())
+    }
+
+    /// Lets gdb have the guest, until it goes.
+    fn serve_gdb(&mut self, _gdb: UnixStream) -> Result<()> {
+        refuse!("{} has no stub for gdb; use --backend qemu", self.name())
+    }
 
     /// Runs for a moment, and says whether all memory but the top of the stack has stayed as it was.
     fn memory_rests(&mut self) -> Result<bool> {
@@ -220,6 +278,11 @@ pub(crate) trait Machine {
     /// Holds for the present guest.
     fn probe(&mut self, _probe: &Probe) -> Result<()> {
         Ok(())
+    }
+
+    /// Ends the probe, and says whether it held the guest, which can then run on.
+    fn release(&mut self) -> Result<bool> {
+        Ok(false)
     }
 
     /// What `Probe::Writes` has recorded, oldest first. `None` if there was too much to follow.

@@ -2,12 +2,15 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
+use crate::target::{I386, Target, X86_64};
+
 /// Enough for a fatal chain and what led to it.
 const RECENT_TRAPS: usize = 32;
 /// The same fault with the same registers this often is no demand paging and no test of a handler.
 const STORM_REPEATS: u64 = 200;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(test, derive(serde::Serialize, serde::Deserialize))]
 pub(crate) enum Activity {
     Running,
     /// `hlt` with interrupts on.
@@ -26,6 +29,7 @@ impl Activity {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(test, derive(serde::Serialize, serde::Deserialize))]
 pub(crate) enum Crash {
     TripleFault,
     /// The kernel asked for a reboot.
@@ -44,31 +48,38 @@ pub(crate) enum Crash {
 
 /// A descriptor table register.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[cfg_attr(test, derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct Table {
-    pub(crate) base: u32,
-    pub(crate) limit: u32,
+    pub(crate) base: u64,
+    pub(crate) limit: u64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[cfg_attr(test, derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct Registers {
-    pub(crate) eax: u32,
-    pub(crate) ebx: u32,
-    pub(crate) ecx: u32,
-    pub(crate) edx: u32,
-    pub(crate) esi: u32,
-    pub(crate) edi: u32,
-    pub(crate) ebp: u32,
-    pub(crate) esp: u32,
-    pub(crate) eip: u32,
-    pub(crate) eflags: u32,
+    pub(crate) ax: u64,
+    pub(crate) bx: u64,
+    pub(crate) cx: u64,
+    pub(crate) dx: u64,
+    pub(crate) si: u64,
+    pub(crate) di: u64,
+    pub(crate) bp: u64,
+    pub(crate) sp: u64,
+    /// R8 to R15.
+    pub(crate) numbered: [u64; 8],
+    pub(crate) ip: u64,
+    pub(crate) flags: u64,
     pub(crate) cs: u16,
     pub(crate) ds: u16,
     pub(crate) ss: u16,
     pub(crate) tr: u16,
-    pub(crate) cr0: u32,
-    pub(crate) cr2: u32,
-    pub(crate) cr3: u32,
-    pub(crate) cr4: u32,
+    pub(crate) cr0: u64,
+    pub(crate) cr2: u64,
+    pub(crate) cr3: u64,
+    pub(crate) cr4: u64,
+    pub(crate) efer: u64,
+    /// The L bit of the code segment, which counts only in long mode.
+    pub(crate) has_long_code: bool,
     pub(crate) gdt: Table,
     pub(crate) idt: Table,
     /// A digest of the x87 and SSE registers.
@@ -77,7 +88,7 @@ pub(crate) struct Registers {
 
 impl Registers {
     pub(crate) fn interrupts_on(&self) -> bool {
-        self.eflags & (1 << 9) != 0
+        self.flags & (1 << 9) != 0
     }
 
     pub(crate) fn protected_mode(&self) -> bool {
@@ -85,11 +96,56 @@ impl Registers {
     }
 
     pub(crate) fn paging_on(&self) -> bool {
-        self.cr0 >> 31 != 0
+        self.cr0 & 1 << 31 != 0
+    }
+
+    pub(crate) fn pae_on(&self) -> bool {
+        self.cr4 & 1 << 5 != 0
+    }
+
+    /// Long mode begins when paging is turned on with this set.
+    pub(crate) fn long_mode_enabled(&self) -> bool {
+        self.efer & 1 << 8 != 0
+    }
+
+    pub(crate) fn long_mode(&self) -> bool {
+        self.efer & 1 << 10 != 0
+    }
+
+    pub(crate) fn in_ring_3(&self) -> bool {
+        self.protected_mode() && self.cs & 3 == 3
+    }
+
+    /// Whose tables and trap frames the processor uses.
+    pub(crate) fn target(&self) -> &'static Target {
+        if self.long_mode() { &X86_64 } else { &I386 }
+    }
+
+    /// Whose instructions it runs: 32-bit ones until the far jump that follows the switch to long mode.
+    pub(crate) fn code_target(&self) -> &'static Target {
+        if self.has_long_code { self.target() } else { &I386 }
+    }
+
+    pub(crate) fn code_bits(&self) -> u32 {
+        if self.protected_mode() { self.code_target().bits() } else { 16 }
+    }
+
+    /// In the order of their numbers in machine code.
+    pub(crate) fn general(&self) -> Vec<u64> {
+        [[self.ax, self.cx, self.dx, self.bx, self.sp, self.bp, self.si, self.di], self.numbered].concat()
+    }
+
+    /// In the order of their numbers in debug information.
+    pub(crate) fn for_dwarf(&self) -> Vec<u64> {
+        if *self.code_target() == I386 {
+            return self.general()[..8].into();
+        }
+        [[self.ax, self.dx, self.cx, self.bx, self.si, self.di, self.bp, self.sp], self.numbered].concat()
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[cfg_attr(test, derive(serde::Serialize, serde::Deserialize))]
 pub(crate) enum TrapKind {
     Exception,
     Irq,
@@ -99,6 +155,7 @@ pub(crate) enum TrapKind {
 
 /// One attempt to go through the IDT.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[cfg_attr(test, derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct Trap {
     pub(crate) kind: TrapKind,
     pub(crate) vector: u8,
@@ -118,10 +175,14 @@ pub(crate) struct Traps {
     pub(crate) last_exception: Option<(u64, Trap)>,
     /// Interrupts went unseen, so a count of 0 says nothing about them.
     pub(crate) are_only_exceptions: bool,
+    pub(crate) ring_3_has_run: bool,
+    /// The end-of-interrupt commands that each PIC has had.
+    pub(crate) acknowledgements: [u64; 2],
 }
 
 impl Traps {
     pub(crate) fn push(&mut self, trap: Trap) {
+        self.ring_3_has_run |= trap.registers.in_ring_3();
         self.seen.entry((trap.kind, trap.vector)).or_insert_with(|| (0, trap.clone())).0 += 1;
         if trap.kind == TrapKind::Exception {
             match &mut self.last_exception {
@@ -151,7 +212,7 @@ impl Traps {
 pub(crate) struct Write {
     /// Just after the instruction.
     pub(crate) registers: Registers,
-    /// From ESP upwards.
+    /// From the stack pointer upwards.
     pub(crate) stack: Vec<u8>,
     pub(crate) before: Vec<u8>,
     pub(crate) after: Vec<u8>,
@@ -165,6 +226,10 @@ pub(crate) struct MouseHistory {
 }
 
 impl MouseHistory {
+    pub(crate) fn is_reporting(&self) -> bool {
+        self.commands.iter().rfind(|command| [0xF4, 0xF5, 0xF6, 0xFF].contains(command)) == Some(&0xF4)
+    }
+
     /// Since its last reset it has been given the three sample rates that switch a wheel on.
     pub(crate) fn has_wheel(&self) -> bool {
         let since_reset = self.commands.rsplit(|&command| command == 0xFF).next().unwrap_or_default();
@@ -174,6 +239,7 @@ impl MouseHistory {
 
 /// One 8259 interrupt controller.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(test, derive(serde::Serialize, serde::Deserialize))]
 pub(crate) struct Pic {
     pub(crate) base: u8,
     pub(crate) masked: u8,

@@ -52,6 +52,11 @@ pub(super) fn save_check(workspace: &Workspace, folder: &str, steps: &[Step]) ->
     if steps.is_empty() {
         return workspace.remove(folder, CHECK_FILE).map(|()| None);
     }
+    workspace.put(folder, CHECK_FILE, check_file(steps)?.as_bytes())?;
+    Ok(Some(format!("{folder}/{CHECK_FILE}")))
+}
+
+pub(crate) fn check_file(steps: &[Step]) -> Result<String> {
     let mut content = "version = 1\n".to_owned();
     for step in steps {
         let mut fields = serde_json::to_value(step)?;
@@ -60,8 +65,7 @@ pub(super) fn save_check(workspace: &Workspace, folder: &str, steps: &[Step]) ->
             content += &format!("\n[[step]]\n{name} = {value}\n");
         }
     }
-    workspace.put(folder, CHECK_FILE, content.as_bytes())?;
-    Ok(Some(format!("{folder}/{CHECK_FILE}")))
+    Ok(content)
 }
 
 /// Writes `os/kernel.bin`, and with an ISO `os/os.iso` and `isodir/`. Our ISO of an earlier kernel is removed.

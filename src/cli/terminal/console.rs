@@ -40,7 +40,7 @@ impl Line {
         self
     }
 
-    fn render(&self, colors: Colors) -> String {
+    pub(super) fn render(&self, colors: Colors) -> String {
         if colors == Colors::None {
             return self.0.iter().map(|span| span.1.as_str()).collect::<String>().trim_end().to_owned();
         }

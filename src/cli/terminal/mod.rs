@@ -2,6 +2,7 @@
 
 mod console;
 mod fields;
+mod live;
 mod observation;
 mod progress;
 mod screen;
@@ -23,6 +24,7 @@ use fields::Fields;
 use progress::Wait;
 
 pub(super) use fields::shown_path;
+pub(super) use live::LiveScreen;
 
 /// What belongs to a step is indented, so no text of the model's can pass for the verdict.
 const STEP_INDENT: usize = 2;
@@ -159,6 +161,7 @@ impl Terminal {
         fields.verbatim("Screenshot", path(&summary.screenshot));
         fields.verbatim("Check", path(&summary.check));
         fields.verbatim("Report", path(&summary.report));
+        fields.verbatim("To play", summary.met.then(|| command(&self.workspace, "play")));
         let resumable = !summary.met && journal::is_resumable(&summary.run);
         fields.verbatim("To go on", resumable.then(|| command(&self.workspace, &format!("resume {}", summary.run))));
         fields.verbatim("To undo", summary.undo.map(|number| command(&self.workspace, &format!("restore {number}"))));

@@ -96,7 +96,12 @@ fn last_lines(output: &str, most: usize) -> impl Iterator<Item = Line> {
 }
 
 fn place(location: &Location) -> impl Iterator<Item = Line> {
-    [Line::new(PLAIN, location.to_string())].into_iter().chain(source_line(location.line, location.source.as_deref()))
+    let values = (!location.variables.is_empty())
+        .then(|| Line::new(DIM, "       with ").and(PLAIN, text::clip(&location.values(), LONGEST_LINE)));
+    [Line::new(PLAIN, location.to_string())]
+        .into_iter()
+        .chain(source_line(location.line, location.source.as_deref()))
+        .chain(values)
 }
 
 fn diagnostic(diagnostic: &Diagnostic) -> impl Iterator<Item = Line> {
@@ -122,7 +127,7 @@ fn timings(observation: &Observation) -> String {
     let timings = observation.timings_ms;
     let boot = match observation.boot {
         Some(Boot::Direct) => format!(", direct boot {}", duration(timings.boot)),
-        Some(Boot::Iso) => format!(", boot through GRUB {}", duration(timings.boot)),
+        Some(Boot::Iso) => format!(", boot from the ISO {}", duration(timings.boot)),
         Some(Boot::Floppy | Boot::Disk) => format!(", boot from the image {}", duration(timings.boot)),
         None => String::new(),
     };

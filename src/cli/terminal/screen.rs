@@ -72,17 +72,26 @@ fn frame(title: &str, rows: Vec<Line>, columns: usize, room: usize) -> Vec<Line>
 /// The rows of a picture, and their width.
 fn half_blocks(png: &[u8], colors: Colors, room: usize) -> Option<(Vec<Line>, usize)> {
     let columns = PICTURE_COLUMNS.min(room.try_into().unwrap_or(u32::MAX));
-    let picture = image::load_from_memory(png).ok()?.thumbnail(columns, PICTURE_ROWS * 2).into_rgb8();
+    Some(picture_rows(&image::load_from_memory(png).ok()?, colors, columns, PICTURE_ROWS))
+}
+
+pub(super) fn picture_rows(
+    picture: &image::DynamicImage,
+    colors: Colors,
+    columns: u32,
+    rows: u32,
+) -> (Vec<Line>, usize) {
+    let picture = picture.thumbnail(columns, rows * 2).into_rgb8();
     let pixel = |x, y: u32| {
         let [red, green, blue] = picture.get_pixel(x, y.min(picture.height() - 1)).0;
         color([0, red, green, blue], colors)
     };
     let row = |y| (0..picture.width()).fold(Line::default(), |line, x| line.and(pixel(x, y).on(pixel(x, y + 1)), "▀"));
-    Some(((0..picture.height()).step_by(2).map(row).collect(), picture.width() as usize))
+    ((0..picture.height()).step_by(2).map(row).collect(), picture.width() as usize)
 }
 
 /// The colour itself, or the nearest in the 6x6x6 cube of a 256-colour terminal, which themes leave alone.
-fn color([_, red, green, blue]: [u8; 4], colors: Colors) -> Color {
+pub(super) fn color([_, red, green, blue]: [u8; 4], colors: Colors) -> Color {
     if colors == Colors::True {
         return RgbColor(red, green, blue).into();
     }

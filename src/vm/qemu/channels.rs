@@ -6,6 +6,7 @@ use std::collections::VecDeque;
 use std::fmt;
 use std::fs::File;
 use std::io::Write;
+use std::os::fd::BorrowedFd;
 use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
@@ -16,8 +17,8 @@ use super::launch::Launched;
 use super::log::Log;
 use super::storage::Ram;
 use crate::process::{self, Child, Drain};
-use crate::text;
 use crate::vm::PortOutput;
+use crate::{cancel, text};
 
 /// QEMU answers in milliseconds; this only ends a wait for one that has hung.
 const ANSWER_LIMIT: Duration = Duration::from_secs(120);
@@ -75,6 +76,7 @@ pub(super) struct Channels {
     /// Whether the stub has reported a stop; QMP reports none before its handshake.
     pub(super) stub_saw_stop: bool,
     pub(super) shutdown_reason: Option<String>,
+    is_relaying: bool,
 }
 
 impl Channels {
@@ -97,6 +99,7 @@ impl Channels {
             stopped: true,
             stub_saw_stop: false,
             shutdown_reason: None,
+            is_relaying: false,
         };
         // With `oob`, QEMU reads the next command while it runs one.
         channels
@@ -112,21 +115,17 @@ impl Channels {
                 let said = self.child.stderr.text();
                 return Err(Gone(text::one_line(said.lines().last().unwrap_or("no message"), 300)).into());
             }
-            let readers = [
-                &self.qmp.reader,
-                &self.gdb.reader,
-                &self.serial.reader,
-                &self.debug,
-                &self.nic.reader,
-                &self.log_pipe,
-                &self.child.stderr,
-            ];
-            if !process::wait_readable(readers.into_iter().filter_map(Drain::fd), deadline)? {
+            if !process::wait_readable(self.readers(), deadline)? {
                 return Ok(false);
             }
             self.read_all();
         }
         Ok(true)
+    }
+
+    fn readers(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
+        let sockets = [&self.qmp, &self.gdb, &self.serial, &self.nic].map(|socket| &socket.reader);
+        sockets.into_iter().chain([&self.debug, &self.log_pipe, &self.child.stderr]).filter_map(Drain::fd)
     }
 
     pub(super) fn wait_for_qemu(&mut self, done: impl Fn(&Self) -> bool) -> Result<()> {
@@ -164,7 +163,9 @@ impl Channels {
                 _ => {}
             }
         }
-        while let Some(packet) = take_packet(&mut self.gdb.reader.bytes) {
+        while !self.is_relaying
+            && let Some(packet) = take_packet(&mut self.gdb.reader.bytes)
+        {
             if packet.starts_with(['T', 'S', 'W', 'X']) {
                 self.stub_saw_stop = true;
             } else {
@@ -220,21 +221,37 @@ impl Channels {
         Ok(answers)
     }
 
-    pub(super) fn read_memory(&mut self, address: u32, length: usize) -> Result<Option<Vec<u8>>> {
+    pub(super) fn read_memory(&mut self, address: u64, length: usize) -> Result<Option<Vec<u8>>> {
         let starts = (0..length).step_by(BYTES_PER_PACKET);
         let packets: Vec<_> = starts
             .map(|start| {
-                format!("m{:x},{:x}", address.wrapping_add(start as u32), BYTES_PER_PACKET.min(length - start))
+                format!("m{:x},{:x}", address.wrapping_add(start as u64), BYTES_PER_PACKET.min(length - start))
             })
             .collect();
         let parts: Option<Vec<_>> = self.gdb(&packets)?.iter().map(|answer| from_hex(answer)).collect();
         Ok(parts.map(|parts| parts.concat()))
     }
 
-    pub(super) fn physical_address(&mut self, address: u32) -> Result<Option<u64>> {
+    pub(super) fn physical_address(&mut self, address: u64) -> Result<Option<u64>> {
         let answer = self.gdb(&[monitor(&format!("gva2gpa {address:#x}"))])?.swap_remove(0);
         let digits = answer.trim().strip_prefix("gpa: ").map(|number| number.trim_start_matches("0x"));
         Ok(digits.and_then(|digits| u64::from_str_radix(digits, 16).ok()))
+    }
+
+    /// Passes bytes between the stub and a real gdb, until either has gone.
+    pub(super) fn relay(&mut self, gdb: UnixStream) -> Result<()> {
+        const CANCEL_POLL: Duration = Duration::from_millis(100);
+        let mut client = Socket::new(gdb)?;
+        self.is_relaying = true;
+        while client.reader.fd().is_some() && self.gdb.reader.fd().is_some() {
+            cancel::check()?;
+            process::wait_readable(self.readers().chain(client.reader.fd()), Instant::now() + CANCEL_POLL)?;
+            self.read_all();
+            client.reader.read();
+            client.send(&std::mem::take(&mut self.gdb.reader.bytes));
+            self.gdb.send(&std::mem::take(&mut client.reader.bytes));
+        }
+        Ok(())
     }
 
     /// Runs `access` with addresses taken as physical.
@@ -253,12 +270,12 @@ pub(super) fn monitor(command: &str) -> String {
     format!("qRcmd,{}", text::hex(command.as_bytes()))
 }
 
-pub(super) fn breakpoint(set: bool, address: u32) -> String {
+pub(super) fn breakpoint(set: bool, address: u64) -> String {
     format!("{}1,{address:x},1", if set { 'Z' } else { 'z' })
 }
 
-pub(super) fn watchpoint(set: bool, range: &std::ops::Range<u32>) -> String {
-    format!("{}2,{:x},{:x}", if set { 'Z' } else { 'z' }, range.start, range.len())
+pub(super) fn watchpoint(set: bool, range: &std::ops::Range<u64>) -> String {
+    format!("{}2,{:x},{:x}", if set { 'Z' } else { 'z' }, range.start, range.end - range.start)
 }
 
 /// `size` is `b`, `h` or `w`, for 8, 16 or 32 bits.
@@ -278,9 +295,9 @@ pub(super) fn port_value(answer: &str) -> u32 {
         .unwrap_or(0)
 }
 
-pub(super) fn write_memory(address: u32, bytes: &[u8]) -> impl Iterator<Item = String> {
+pub(super) fn write_memory(address: u64, bytes: &[u8]) -> impl Iterator<Item = String> {
     let packet = move |(index, part): (usize, &[u8])| {
-        format!("M{:x},{:x}:{}", address as usize + index * BYTES_PER_PACKET, part.len(), text::hex(part))
+        format!("M{:x},{:x}:{}", address + (index * BYTES_PER_PACKET) as u64, part.len(), text::hex(part))
     };
     bytes.chunks(BYTES_PER_PACKET).enumerate().map(packet)
 }

@@ -12,6 +12,8 @@ pub(super) const LONGEST_ALARM: Duration = Duration::from_secs(1);
 const ALARM_TICK_NANOS: u128 = 960;
 const ACPI_TIMER_HZ: u64 = 3_579_545;
 const ACPI_TIMER_MASK: u32 = 0xFF_FFFF;
+/// Of the watchdog.
+const CONTROL: u32 = 0x68;
 const PCI_ADDRESS: u16 = 0xCF8;
 const PCI_DATA: u16 = 0xCFC;
 
@@ -29,8 +31,12 @@ pub(super) fn read_pci(channels: &mut Channels, address: u32) -> Result<u32> {
     Ok(port_value(&with_pci(channels, &[port_out('w', PCI_ADDRESS, address), port_in('w', PCI_DATA)])?[1]))
 }
 
+pub(super) fn write_pci(channels: &mut Channels, address: u32, size: char, value: u32) -> Result<()> {
+    with_pci(channels, &[port_out('w', PCI_ADDRESS, address), port_out(size, PCI_DATA, value)]).map(drop)
+}
+
 pub(super) struct Clock {
-    watchdog: u32,
+    watchdog: u64,
     timer_port: u16,
     last_reading: u32,
     ticks: u64,
@@ -39,7 +45,7 @@ pub(super) struct Clock {
 impl Clock {
     /// Starts at zero. The firmware must have set the devices up.
     pub(super) fn start(channels: &mut Channels) -> Result<Self> {
-        let watchdog = read_pci(channels, pci_address(ALARM_SLOT, 0, 0x10))? & !0xF;
+        let watchdog = u64::from(read_pci(channels, pci_address(ALARM_SLOT, 0, 0x10))? & !0xF);
         let timer_port = (read_pci(channels, pci_address(1, 3, 0x40))? & 0xFFC0) as u16 + 8;
         let last_reading = port_value(&channels.gdb(&[port_in('w', timer_port)])?[0]);
         Ok(Self { watchdog, timer_port, last_reading, ticks: 0 })
@@ -60,12 +66,17 @@ impl Clock {
         self.last_reading = reading;
     }
 
+    /// The guest may then run freely.
+    pub(super) fn cancel_alarm(&self, channels: &mut Channels) -> Result<()> {
+        write_pci(channels, pci_address(ALARM_SLOT, 0, CONTROL), 'b', 0)?;
+        channels.gdb(&[monitor("object_del brake")]).map(drop)
+    }
+
     /// Programs the 6300ESB, whose two stages add up, to pause the guest after `span`.
     /// With `crawl`, that span takes many times as long for the host.
     pub(super) fn set_alarm(&self, channels: &mut Channels, span: Duration, crawl: bool) -> Result<()> {
         const CONFIGURATION: u32 = 0x60;
         const FAST_CLOCK_NO_INTERRUPT: u32 = 7;
-        const CONTROL: u32 = 0x68;
         const ENABLE: u32 = 2;
         let configure = |register, size, value| {
             [port_out('w', PCI_ADDRESS, pci_address(ALARM_SLOT, 0, register)), port_out(size, PCI_DATA, value)]

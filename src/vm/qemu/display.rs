@@ -36,7 +36,7 @@ pub(super) fn text_screen(channels: &mut Channels) -> Result<Option<TextScreen>>
     let window = [0xA_0000, 0xA_0000, 0xB_0000, 0xB_8000][miscellaneous >> 2 & 3];
     let length = (rows * row_bytes).min(TEXT_MEMORY_BYTES.saturating_sub(start));
     let bytes =
-        channels.physically(|channels| channels.read_memory((window + start) as u32, length))?.unwrap_or_default();
+        channels.physically(|channels| channels.read_memory((window + start) as u64, length))?.unwrap_or_default();
     let cell = |index: usize| {
         let at = index / columns * row_bytes + index % columns * 2;
         Cell { code: bytes.get(at).copied().unwrap_or(0), attribute: bytes.get(at + 1).copied().unwrap_or(0) }

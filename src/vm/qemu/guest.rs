@@ -22,7 +22,7 @@ pub(super) struct Guest {
     pub(super) activity: Activity,
     pub(super) registers: Registers,
     /// The base of the code segment.
-    code_base: u32,
+    code_base: u64,
     /// It has been seen in `hlt`, so while it runs it has work to do.
     pub(super) has_idled: bool,
 }
@@ -33,7 +33,13 @@ pub(super) struct Stops {
     pub(super) kernel: Option<KernelLayout>,
     pub(super) is_entered: bool,
     pub(super) probe: Option<Probe>,
+    /// What came out of the ports before the entry was the firmware's.
+    pub(super) forgets_output: bool,
     pub(super) probe_stops: usize,
+    /// A probe has halted the guest, which could run on.
+    pub(super) is_held: bool,
+    /// The instructions that may enter ring 3, and how often one has not.
+    pub(super) returns: (Vec<u64>, usize),
     /// What the watched memory held at the last stop.
     pub(super) watched: Vec<u8>,
     pub(super) writes: Vec<Write>,
@@ -108,21 +114,22 @@ impl Guest {
         (self.registers, self.code_base) = (registers, log::code_base(&answers[0]));
         if !self.registers.protected_mode() {
             // A boot sector's symbols count from 0x7C00, whatever it has put in CS.
-            self.registers.eip = self.registers.eip.wrapping_add(std::mem::take(&mut self.code_base));
+            self.registers.ip = self.registers.ip.wrapping_add(std::mem::take(&mut self.code_base));
         }
+        self.channels.log.traps.ring_3_has_run |= self.registers.in_ring_3();
         self.has_idled |= self.activity == Activity::Idle;
         Ok((status, delivered))
     }
 
-    pub(super) fn linear_eip(&self) -> u32 {
-        self.code_base.wrapping_add(self.registers.eip)
+    pub(super) fn linear_ip(&self) -> u64 {
+        self.registers.target().wrapped(self.code_base.wrapping_add(self.registers.ip))
     }
 
     fn is_in_empty_memory(&mut self) -> Result<bool> {
         if !self.stops.is_entered || !self.registers.protected_mode() {
             return Ok(false);
         }
-        let code = self.channels.read_memory(self.linear_eip(), 16)?;
+        let code = self.channels.read_memory(self.linear_ip(), 16)?;
         // Where no memory is, the processor reads zeros and the stub reads nothing.
         Ok(code.map_or(!self.registers.paging_on(), |code| code == [0; 16]))
     }
@@ -137,11 +144,11 @@ impl Guest {
         Ok(reads.sum::<u64>() + self.channels.ram.bytes_in_use())
     }
 
-    /// The guest is caught at two places in its loop, so the frames around ESP may differ.
+    /// The guest is caught at two places in its loop, so the frames around the stack pointer may differ.
     pub(super) fn memory_rests(&mut self) -> Result<bool> {
         const MOMENT: Duration = Duration::from_millis(1);
         const FRAME_BYTES: u64 = 512;
-        let stack = self.channels.physical_address(self.registers.esp)?.unwrap_or(0);
+        let stack = self.channels.physical_address(self.registers.sp)?.unwrap_or(0);
         let outside_stack = |guest: &Self| {
             let mut contents = guest.channels.ram.contents();
             for (start, bytes) in &mut contents {

@@ -8,25 +8,26 @@ use std::path::Path;
 use anyhow::{Context, Result};
 
 use super::storage::{Overlay, Ram, memory_file};
-use crate::config::{Config, Nic, Sandbox};
+use crate::config::{Arch, Config, Firmware, Nic, Sandbox};
 use crate::packets::GUEST_MAC;
-use crate::process::{Child, Command, Confinement};
+use crate::process::{Child, Command, Confinement, programs};
+use crate::target::Platform;
 use crate::vm::Medium;
 
 /// Where the placeholder kernel waits: clear of the firmware, and below any real kernel.
 pub(super) const PARKING_ENTRY: u32 = PARKING_BASE + 32;
 const PARKING_BASE: u32 = 0x1_0000;
+pub(super) const DISPLAY_SLOT: u32 = 0x02;
 pub(super) const NIC_SLOT: u32 = 0x03;
 pub(super) const ALARM_SLOT: u32 = 0x1F;
 
-/// - 256 MB of video memory puts the framebuffer at 0xE0000000, as on VirtualBox.
-/// - The watchdog is our alarm clock in guest time. The filter, on a hub with nothing else, is only used for its timer,
-///   which runs from the start even while it is off.
+/// The watchdog is our alarm clock in guest time. The filter, on a hub with nothing else, is only used for its timer,
+/// which runs from the start even while it is off.
 const MACHINE: &str = "-M pc,smm=off,vmport=off,memory-backend=ram -accel tcg,tb-size=32 -nodefaults -no-user-config \
-    -display none -S -rtc clock=vm -device VGA,vgamem_mb=256 -action reboot=shutdown,shutdown=pause \
+    -display none -S -rtc clock=vm -action reboot=shutdown,shutdown=pause \
     -watchdog-action pause -qmp chardev:qmp -gdb chardev:gdb -serial chardev:serial \
     -device isa-debugcon,chardev=debug \
-    -d int,cpu_reset,trace:ps2_write_keyboard,trace:ps2_write_mouse,trace:ps2_mouse_send_packet \
+    -d int,cpu_reset,trace:ps2_write_keyboard,trace:ps2_write_mouse,trace:ps2_mouse_send_packet,trace:pic_ioport_write \
     -netdev hubport,id=nowhere,hubid=0 -object filter-buffer,id=brake,netdev=nowhere,interval=4000000000,status=off";
 
 /// The guest time of an instruction, as a power of two nanoseconds. Idle time is skipped, so the host's load does
@@ -55,13 +56,16 @@ pub(super) struct Launched {
 
 /// `Medium::Direct` boots the placeholder, which a real kernel later replaces in memory.
 pub(super) fn launch(
-    program: &Path,
     config: &Config,
+    platform: Platform,
     start: &Medium,
     drives: &[Overlay],
     pace: Pace,
 ) -> Result<Launched> {
     let iso = if let Medium::Iso(iso) = start { Some(iso) } else { None };
+    let program = if platform.arch == Arch::X86_64 { programs::QEMU_64 } else { programs::QEMU }.find()?;
+    let firmware = (platform.firmware == Firmware::Uefi).then(programs::uefi_firmware).transpose()?;
+    let firmware = firmware.map(|path| anyhow::Ok(memory_file(&std::fs::read(path)?)?)).transpose()?;
     let ram = Ram::new(config.memory)?;
     let pair = UnixStream::pair;
     let (qmp, gdb, serial, debug, nic) = (pair()?, pair()?, pair()?, pair()?, pair()?);
@@ -71,6 +75,9 @@ pub(super) fn launch(
         None => memory_file(&parking_kernel())?,
     };
     let mut args = format!("{MACHINE} -device i6300esb,addr={ALARM_SLOT:#x} -D {}", path_of(&log.1));
+    // So much video memory puts the framebuffer at 0xE0000000, as on VirtualBox.
+    args += &format!(" -device VGA,vgamem_mb=256,addr={DISPLAY_SLOT:#x}");
+    args.extend(firmware.iter().map(|file| format!(",edid=off -bios {}", path_of(file))));
     args += &format!(" -icount shift={},sleep=off", pace as u8);
     for (name, socket) in [("qmp", &qmp.1), ("gdb", &gdb.1), ("serial", &serial.1), ("debug", &debug.1)] {
         args += &format!(" -chardev socket,id={name},fd={}", socket.as_raw_fd());
@@ -124,7 +131,7 @@ pub(super) fn launch(
         ram.0.as_fd(),
     ];
     let drives = drives.iter().flat_map(|drive| [&drive.image, &drive.layer]);
-    let command = drives.fold(command, Command::inherit);
+    let command = drives.chain(&firmware).fold(command, Command::inherit);
     let child = inherited.iter().fold(command, Command::inherit).spawn()?;
     Ok(Launched {
         child,

@@ -27,9 +27,23 @@ impl Log {
     fn read_line(&mut self, line: &str) {
         if let Some(event) = line.strip_prefix("ps2_") {
             self.read_ps2_event(event);
+        } else if let Some(event) = line.strip_prefix("pic_ioport_write master ") {
+            let ends_interrupt = field(event, "addr 0x") == Some(0)
+                && field(event, "val 0x").is_some_and(|command| command & 0x38 == 0x20);
+            self.traps.acknowledgements[usize::from(event.starts_with('0'))] += u64::from(ends_interrupt);
         } else if let Some(trap) = &mut self.current {
             read_register_line(&mut trap.registers, line);
-            if line.starts_with("CR0=") {
+            if line.starts_with("EFER=") {
+                // In long mode, QEMU 7 names a gate by its offset, and not as a processor does.
+                let is_offset = |last: &Trap| {
+                    last.registers == trap.registers && trap.error_code == 16 * u32::from(last.vector) + 2
+                };
+                if trap.registers.long_mode()
+                    && (10..=13).contains(&trap.vector)
+                    && self.traps.recent.back().is_some_and(is_offset)
+                {
+                    trap.error_code = trap.error_code / 2 + 1;
+                }
                 self.traps.push(trap.clone());
                 self.current = None;
             }
@@ -65,23 +79,28 @@ fn field(line: &str, name: &str) -> Option<u32> {
     u32::from_str_radix(line.split_once(name)?.1.split_whitespace().next()?, 16).ok()
 }
 
-/// Each line is known by its start and read by column, since a storm of exceptions writes a great many.
+/// Each line is known by its start, since a storm of exceptions writes a great many.
 fn read_register_line(registers: &mut Registers, line: &str) {
-    let number = |start: usize, digits: usize| {
-        line.get(start..start + digits).and_then(|text| u32::from_str_radix(text, 16).ok()).unwrap_or(0)
+    let number = |digits: &str| u64::from_str_radix(digits, 16).unwrap_or(0);
+    let named = || {
+        let mut values = line.split('=').skip(1).map(|rest| number(rest.split(' ').next().unwrap_or_default()));
+        [(); 4].map(|()| values.next().unwrap_or(0))
     };
-    let four = || [number(4, 8), number(17, 8), number(30, 8), number(43, 8)];
-    let table = || Table { base: number(9, 8), limit: number(18, 8) };
+    let column = |index| line[4..].split_whitespace().nth(index).map_or(0, number);
+    let table = || Table { base: column(0), limit: column(1) };
     let r = registers;
     match line.get(..4).unwrap_or_default() {
-        "EAX=" => [r.eax, r.ebx, r.ecx, r.edx] = four(),
-        "ESI=" => [r.esi, r.edi, r.ebp, r.esp] = four(),
-        "EIP=" => (r.eip, r.eflags) = (number(4, 8), number(17, 8)),
-        "CR0=" => [r.cr0, r.cr2, r.cr3, r.cr4] = four(),
-        "CS =" => r.cs = number(4, 4) as u16,
-        "DS =" => r.ds = number(4, 4) as u16,
-        "SS =" => r.ss = number(4, 4) as u16,
-        "TR =" => r.tr = number(4, 4) as u16,
+        "EAX=" | "RAX=" => [r.ax, r.bx, r.cx, r.dx] = named(),
+        "ESI=" | "RSI=" => [r.si, r.di, r.bp, r.sp] = named(),
+        "R8 =" => r.numbered[..4].copy_from_slice(&named()),
+        "R12=" => r.numbered[4..].copy_from_slice(&named()),
+        "EIP=" | "RIP=" => [r.ip, r.flags, ..] = named(),
+        "CR0=" => [r.cr0, r.cr2, r.cr3, r.cr4] = named(),
+        "EFER" => [r.efer, ..] = named(),
+        "CS =" => (r.cs, r.has_long_code) = (column(0) as u16, column(3) & 1 << 21 != 0),
+        "DS =" => r.ds = column(0) as u16,
+        "SS =" => r.ss = column(0) as u16,
+        "TR =" => r.tr = column(0) as u16,
         "GDT=" => r.gdt = table(),
         "IDT=" => r.idt = table(),
         _ => {}
@@ -98,9 +117,9 @@ pub(super) fn registers(dump: &str) -> (Registers, bool) {
     (registers, dump.contains("HLT=1"))
 }
 
-pub(super) fn code_base(dump: &str) -> u32 {
+pub(super) fn code_base(dump: &str) -> u64 {
     let base = dump.split_once("CS =").and_then(|(_, rest)| rest.split_whitespace().nth(1));
-    base.and_then(|base| u32::from_str_radix(base, 16).ok()).unwrap_or(0)
+    base.and_then(|base| u64::from_str_radix(base, 16).ok()).unwrap_or(0)
 }
 
 pub(super) fn pics(info: &str) -> Option<[Pic; 2]> {
@@ -143,7 +162,7 @@ mod tests {
             let kinds: Vec<_> = log.traps.recent.iter().map(|trap| (trap.kind, trap.vector)).collect();
             prop_assert_eq!(kinds, [(TrapKind::Irq, 8), (TrapKind::Exception, 8), (TrapKind::Software, 3)]);
             let Trap { error_code, registers, .. } = &log.traps.recent[1];
-            prop_assert_eq!((*error_code, registers.eip, registers.cr2, registers.idt.limit), (0x42, 0x10_0149, 0xDEAD_BEEF, 0x7FF));
+            prop_assert_eq!((*error_code, registers.ip, registers.cr2, registers.idt.limit), (0x42, 0x10_0149, 0xDEAD_BEEF, 0x7FF));
         }
     }
 }

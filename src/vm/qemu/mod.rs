@@ -11,7 +11,8 @@ mod log;
 mod stops;
 mod storage;
 
-use std::path::PathBuf;
+use std::os::unix::fs::FileExt;
+use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -22,7 +23,8 @@ use super::{Image, Machine, Medium, MouseEvent, PortOutput, Probe};
 use crate::config::{Config, Nic};
 use crate::keys::Chord;
 use crate::process::programs;
-use crate::screen::TextScreen;
+use crate::screen::{Font, TextScreen};
+use crate::target::Platform;
 use boot::Starting;
 use channels::Gone;
 use guest::Guest;
@@ -36,11 +38,11 @@ pub(super) fn is_installed() -> bool {
 }
 
 pub(super) fn open(config: &Config) -> Result<Box<dyn Machine>> {
-    Ok(Qemu::boxed(programs::QEMU.find()?, config))
+    programs::QEMU.find()?;
+    Ok(Qemu::boxed(config))
 }
 
 struct Qemu {
-    program: PathBuf,
     config: Config,
     spare: Option<Starting>,
     guest: Option<Guest>,
@@ -50,15 +52,8 @@ struct Qemu {
 }
 
 impl Qemu {
-    fn boxed(program: PathBuf, config: &Config) -> Box<dyn Machine> {
-        Box::new(Self {
-            program,
-            config: config.clone(),
-            spare: None,
-            guest: None,
-            overlays: Vec::new(),
-            last_text: None,
-        })
+    fn boxed(config: &Config) -> Box<dyn Machine> {
+        Box::new(Self { config: config.clone(), spare: None, guest: None, overlays: Vec::new(), last_text: None })
     }
 
     /// A kernel can make QEMU itself abort. That is the kernel's crash, and `action` then gives `None`.
@@ -77,20 +72,27 @@ impl Qemu {
         self.guest.as_ref().context(NOT_BOOTED)
     }
 
-    fn launch(&self, medium: &Medium, overlays: &[Overlay], pace: Pace) -> Result<Starting> {
-        Starting::new(launch::launch(&self.program, &self.config, medium, overlays, pace)?, medium)
+    fn launch(&self, platform: Platform, medium: &Medium, overlays: &[Overlay], pace: Pace) -> Result<Starting> {
+        Starting::new(launch::launch(&self.config, platform, medium, overlays, pace)?, platform, medium)
     }
 
     fn start(&mut self, image: &Image, deadline: Instant) -> Result<Guest> {
         let Medium::Direct(segments) = &image.medium else {
             let pace = if image.kernel.is_some() { Pace::Kernel } else { Pace::Loader };
-            return self.launch(&image.medium, &self.overlays, pace)?.run_loader(image.kernel.as_ref(), deadline);
+            return self
+                .launch(image.platform, &image.medium, &self.overlays, pace)?
+                .run_loader(image.kernel.as_ref(), deadline);
         };
         let kernel = image.kernel.as_ref().context("a direct boot needs a kernel")?;
         // A spare may have waited for hours, and been killed meanwhile.
-        match self.spare.take().filter(|_| self.overlays.is_empty()).map(|spare| spare.load(segments, kernel)) {
+        match self
+            .spare
+            .take()
+            .filter(|spare| self.overlays.is_empty() && spare.1 == image.platform)
+            .map(|spare| spare.load(segments, kernel))
+        {
             Some(Ok(guest)) => Ok(guest),
-            _ => self.launch(&image.medium, &self.overlays, Pace::Kernel)?.load(segments, kernel),
+            _ => self.launch(image.platform, &image.medium, &self.overlays, Pace::Kernel)?.load(segments, kernel),
         }
     }
 }
@@ -107,7 +109,8 @@ impl Machine for Qemu {
     fn warm_up(&mut self) -> Result<()> {
         // A spare would hold drives that may have changed by the time it is used.
         if self.spare.is_none() && self.config.floppy.is_none() && self.config.disk.is_empty() {
-            self.spare = Some(self.launch(&Medium::Direct(Vec::new()), &[], Pace::Kernel)?);
+            let platform = Platform::with_bios(self.config.arch.unwrap_or_default());
+            self.spare = Some(self.launch(platform, &Medium::Direct(Vec::new()), &[], Pace::Kernel)?);
         }
         Ok(())
     }
@@ -191,8 +194,31 @@ impl Machine for Qemu {
         self.on_guest(Guest::state)?.map_or_else(|| Ok(self.guest()?.last_known_state()), Ok)
     }
 
-    fn read_memory(&mut self, address: u32, length: usize) -> Result<Option<Vec<u8>>> {
+    fn read_memory(&mut self, address: u64, length: usize) -> Result<Option<Vec<u8>>> {
         Ok(self.on_guest(|guest| guest.channels.read_memory(address, length))?.flatten())
+    }
+
+    fn read_physical(&mut self, address: u64, length: usize) -> Option<Vec<u8>> {
+        let mut bytes = vec![0; length];
+        self.guest.as_ref()?.channels.ram.0.read_exact_at(&mut bytes, address).ok().map(|()| bytes)
+    }
+
+    fn firmware_font(&self) -> Option<Font> {
+        self.guest.as_ref()?.channels.ram.contents().iter().find_map(|(_, bytes)| Font::of_uefi(bytes))
+    }
+
+    fn watch_rings(&mut self, returns: &[u64]) -> Result<()> {
+        self.on_guest(|guest| guest.watch_rings(returns)).map(drop)
+    }
+
+    fn serve_gdb(&mut self, gdb: UnixStream) -> Result<()> {
+        let guest = self.guest.as_mut().context(NOT_BOOTED)?;
+        guest.clock.cancel_alarm(&mut guest.channels)?;
+        guest.channels.relay(gdb)
+    }
+
+    fn release(&mut self) -> Result<bool> {
+        Ok(self.on_guest(Guest::release)?.unwrap_or(false))
     }
 
     fn memory_rests(&mut self) -> Result<bool> {
@@ -204,7 +230,7 @@ impl Machine for Qemu {
     }
 
     fn twin(&self) -> Option<Box<dyn Machine>> {
-        Some(Self::boxed(self.program.clone(), &self.config))
+        Some(Self::boxed(&self.config))
     }
 
     fn probe(&mut self, probe: &Probe) -> Result<()> {

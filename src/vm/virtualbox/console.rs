@@ -67,10 +67,10 @@ impl Console {
     }
 
     /// At a virtual address. `None` unless all of it is RAM.
-    pub(super) fn read(&mut self, address: u32, length: usize) -> Result<Option<Vec<u8>>> {
+    pub(super) fn read(&mut self, address: u64, length: usize) -> Result<Option<Vec<u8>>> {
         let mut bytes = Vec::new();
         while bytes.len() < length {
-            let (at, count) = (u64::from(address) + bytes.len() as u64, (length - bytes.len()).min(BYTES_PER_DUMP));
+            let (at, count) = (address.wrapping_add(bytes.len() as u64), (length - bytes.len()).min(BYTES_PER_DUMP));
             let dumped = dumped_bytes(&self.ask(&format!("db %{at:#x} L {count:#x}"))?);
             let Some(part) = dumped.get(..count) else { return Ok(None) };
             bytes.extend(part);
@@ -112,11 +112,7 @@ impl Console {
 /// From `dbgf event/0: xcpt_pf - #PF (page fault)! arg=0x2`. The stop comes before the processor has set CR2.
 fn stop_of(event: &str, registers: Registers) -> Stop {
     let Some(&(_, vector)) = EXCEPTIONS.iter().find(|(name, _)| event.contains(name)) else {
-        return if event.contains("Breakpoint") && registers.eip == 0 {
-            Stop::NullCall(registers)
-        } else {
-            Stop::Other
-        };
+        return if event.contains("Breakpoint") && registers.ip == 0 { Stop::NullCall(registers) } else { Stop::Other };
     };
     let argument =
         event.split_whitespace().find_map(|word| debugger::hex(word.strip_prefix("arg")?.split_once('=')?.1));

@@ -18,31 +18,34 @@ pub(super) fn byte_after(text: &str, label: &str) -> Option<u8> {
     u8::from_str_radix(rest.get(..2)?, 16).ok()
 }
 
-/// The first processor in `info cpumguest verbose`. Of 64-bit registers, the low halves.
+/// The first processor in `info cpumguest verbose`.
 pub(super) fn registers(dump: &str) -> Option<Registers> {
-    let dump = dump.replace("tr  =", "tr=");
+    let dump = dump.replace("tr  =", "tr=").replace("r8 =", "r8=").replace("r9 =", "r9=");
     let mut fields = HashMap::new();
     for (name, value) in dump.split_whitespace().filter_map(|word| word.split_once('=')) {
         fields.entry(name).or_insert(value.trim_start_matches('{'));
     }
-    let number = |name: &str| Some(hex(fields.get(name)?)? as u32);
+    let number = |name: &str| hex(fields.get(name)?);
+    let after = |first: &str, then: &str| {
+        hex(dump.split_once(first)?.1.split_once(then)?.1.split(|c: char| !c.is_ascii_hexdigit()).next()?)
+    };
     let general = |name: &str| number(&format!("r{name}")).or_else(|| number(&format!("e{name}")));
     let selector = |name| Some(number(name)? as u16);
     let table = |name| {
         let (base, limit) = fields.get(name)?.split_once(':')?;
-        Some(Table { base: hex(base)? as u32, limit: hex(limit)? as u32 })
+        Some(Table { base: hex(base)?, limit: hex(limit)? })
     };
     Some(Registers {
-        eax: general("ax")?,
-        ebx: general("bx")?,
-        ecx: general("cx")?,
-        edx: general("dx")?,
-        esi: general("si")?,
-        edi: general("di")?,
-        ebp: general("bp")?,
-        esp: general("sp")?,
-        eip: general("ip")?,
-        eflags: general("flags")?,
+        ax: general("ax")?,
+        bx: general("bx")?,
+        cx: general("cx")?,
+        dx: general("dx")?,
+        si: general("si")?,
+        di: general("di")?,
+        bp: general("bp")?,
+        sp: general("sp")?,
+        ip: general("ip")?,
+        flags: general("flags")?,
         cs: selector("cs")?,
         ds: selector("ds")?,
         ss: selector("ss")?,
@@ -51,6 +54,9 @@ pub(super) fn registers(dump: &str) -> Option<Registers> {
         cr2: number("cr2")?,
         cr3: number("cr3")?,
         cr4: number("cr4")?,
+        numbered: std::array::from_fn(|index| number(&format!("r{}", 8 + index)).unwrap_or(0)),
+        efer: after("EFER", "=").unwrap_or(0),
+        has_long_code: after("cs={", "flags=").is_some_and(|flags| flags & 1 << 13 != 0),
         gdt: table("gdtr")?,
         idt: table("idtr")?,
         coprocessor: 0,
@@ -136,8 +142,8 @@ fn fatal_chain(history: &[&str], registers: &Registers) -> Traps {
         if name.contains("ErrCd as PC") {
             error_code = address as u32;
         } else if name.contains("CR2 as PC") {
-            fault_address = Some(address as u32);
-        } else if address as u32 != registers.eip {
+            fault_address = Some(address);
+        } else if address != registers.ip {
             break;
         } else if row.contains(" SoftInt ") {
             newest_first.push(trap(TrapKind::Software, exit as u8, 0));
@@ -214,7 +220,7 @@ SysEnter={cs=0000 eip=00000000 esp=00000000}";
     #[test]
     fn registers_are_not_taken_from_lookalike_fields() {
         let found = registers(PROCESSOR).unwrap();
-        assert_eq!((found.eip, found.esp, found.cs, found.tr, found.cr2), (0x100200, 0x108ff0, 0x10, 0x28, 0xdead0000));
+        assert_eq!((found.ip, found.sp, found.cs, found.tr, found.cr2), (0x100200, 0x108ff0, 0x10, 0x28, 0xdead0000));
         assert_eq!(found.idt, Table { base: 0x102000, limit: 0x7ff });
         let long_mode = PROCESSOR.replacen("eip=", "rip=ffffffff", 1);
         assert_eq!(registers(&long_mode), Some(found));

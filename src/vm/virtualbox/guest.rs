@@ -122,7 +122,7 @@ impl Guest {
         if !self.activity.is_final() {
             self.pass(span.min(deadline.saturating_duration_since(Instant::now())))?;
         }
-        if self.activity == Activity::Running && self.follows_hlt(self.registers.eip) {
+        if self.activity == Activity::Running && self.follows_hlt(&self.registers.clone()) {
             self.pass(Duration::ZERO)?;
         }
         Ok(self.activity.clone())
@@ -343,7 +343,7 @@ impl Guest {
     /// VirtualBox does not say that a processor is halted. One that merely passes a `hlt` differs in the next sample.
     fn sample(&mut self) -> Result<()> {
         let registers = self.read_registers()?;
-        self.activity = match self.follows_hlt(registers.eip) {
+        self.activity = match self.follows_hlt(&registers) {
             true if registers.interrupts_on() => Activity::Idle,
             true if registers == self.registers => Activity::Halted,
             _ => Activity::Running,
@@ -362,10 +362,11 @@ impl Guest {
     }
 
     /// Without the kernel's file, the byte before has to do.
-    fn follows_hlt(&mut self, address: u32) -> bool {
+    fn follows_hlt(&mut self, registers: &Registers) -> bool {
+        let (address, bits) = (registers.ip, registers.code_target().bits());
         const HLT: u8 = 0xF4;
         if !self.code.is_empty() {
-            return self.code.follows_hlt(address);
+            return self.code.follows_hlt(address, bits);
         }
         self.with_console(|console| console.read(address.wrapping_sub(1), 1))
             .flatten()
@@ -388,7 +389,7 @@ impl Guest {
                     .traps
                     .recent
                     .back()
-                    .is_some_and(|trap| trap.registers.eip == guru.registers.eip && trap.vector != PAGE_FAULT);
+                    .is_some_and(|trap| trap.registers.ip == guru.registers.ip && trap.vector != PAGE_FAULT);
                 if !guru.traps.recent.is_empty() || !was_stopped_here {
                     self.traps = guru.traps;
                 }
@@ -417,12 +418,16 @@ impl Guest {
 
 /// The firmware and GRUB also run in protected mode, GRUB even at 1 MiB. Their own GDTs give them away.
 fn is_entered(registers: &Registers, kernel: Option<&KernelLayout>) -> bool {
-    const ONE_MIB: u32 = 1 << 20;
+    const ONE_MIB: u64 = 1 << 20;
     let in_kernel = |address| kernel.is_some_and(|kernel| kernel.extent.contains(&address));
-    let has_boot_gdt = matches!(registers.gdt.base, 0x8000..0x1_0000 | 0xC_0000..ONE_MIB | 0xFFFC_0000..);
+    let has_boot_gdt = matches!(registers.gdt.base, 0x8000..0x1_0000 | 0xC_0000..ONE_MIB | 0xFFFC_0000..=0xFFFF_FFFF);
+    // Limine runs in protected mode, with a GDT of its own, all over the memory.
+    if kernel.is_some_and(|kernel| kernel.entry > u32::MAX.into()) {
+        return in_kernel(registers.ip);
+    }
     let has_own_gdt = !has_boot_gdt && registers.gdt.base >= ONE_MIB;
-    let is_in_its_code = registers.eip >= ONE_MIB || in_kernel(registers.eip);
-    let is_in_boot_sector = kernel.is_none() && registers.cs == 0 && (0x7C00..0x7E00).contains(&registers.eip);
+    let is_in_its_code = registers.ip >= ONE_MIB || in_kernel(registers.ip);
+    let is_in_boot_sector = kernel.is_none() && registers.cs == 0 && (0x7C00..0x7E00).contains(&registers.ip);
     has_own_gdt || is_in_boot_sector || (registers.protected_mode() && !has_boot_gdt && is_in_its_code)
 }
 
@@ -446,8 +451,8 @@ mod tests {
     #[test]
     fn the_firmware_and_grub_are_not_taken_for_the_kernel() {
         let kernel = KernelLayout { entry: 0x10_000C, extent: 0x10_0000..0x11_0000, ..KernelLayout::default() };
-        let entered = |cr0, eip, base| {
-            let registers = Registers { cr0, eip, gdt: Table { base, limit: 0x27 }, ..Registers::default() };
+        let entered = |cr0, ip, base| {
+            let registers = Registers { cr0, ip, gdt: Table { base, limit: 0x27 }, ..Registers::default() };
             is_entered(&registers, Some(&kernel))
         };
         assert!(!entered(0x10, 0xFFF0, 0), "reset");

@@ -9,6 +9,7 @@ use super::exchange::{self, Exchange};
 use super::fault::{self, Kind};
 use super::info::{self, EMPTY_DRIVE, Info, NO_DRIVE, Slot, State};
 use super::power::Vm;
+use crate::config::Arch;
 
 const NOTE_VERSION: u32 = 2;
 const MAX_NOTE_BYTES: usize = 64 << 10;
@@ -44,6 +45,7 @@ pub(super) struct Loan {
     pub(super) exchange: Exchange,
     /// `None` leaves the VM its own.
     pub(super) memory_mb: Option<u32>,
+    pub(super) arch: Arch,
 }
 
 impl Loan {
@@ -67,7 +69,7 @@ impl Loan {
             note.drive = Some((place, found));
         }
         let mut changes = Vec::new();
-        for (key, wanted) in wanted_settings(&self.exchange, self.memory_mb) {
+        for (key, wanted) in wanted_settings(&self.exchange, self.memory_mb, self.arch) {
             if let Some(found) = setting(info, key).filter(|found| *found != wanted) {
                 changes.extend(modify_arguments(key, &wanted));
                 if !(self.is_ours(key, found) && earlier.settings.contains_key(key)) {
@@ -159,8 +161,9 @@ impl Loan {
 
     /// Whether a run in this workspace may have set this, with whatever options.
     fn is_ours(&self, key: &str, value: &str) -> bool {
-        let is_wanted =
-            wanted_settings(&self.exchange, None).iter().any(|wanted| (wanted.0, wanted.1.as_str()) == (key, value));
+        let is_wanted = wanted_settings(&self.exchange, None, Arch::X86_64)
+            .iter()
+            .any(|wanted| (wanted.0, wanted.1.as_str()) == (key, value));
         is_wanted || key == "memory" || (key == "uartmode1" && value.contains(&self.exchange.path("")))
     }
 
@@ -205,7 +208,7 @@ impl Loan {
 }
 
 /// By their keys in `showvminfo`.
-pub(super) fn wanted_settings(exchange: &Exchange, memory_mb: Option<u32>) -> Vec<(&'static str, String)> {
+pub(super) fn wanted_settings(exchange: &Exchange, memory_mb: Option<u32>, arch: Arch) -> Vec<(&'static str, String)> {
     let serial = match exchange.lacks_sockets {
         None => format!("server,{}", exchange.path(exchange::SERIAL_SOCKET)),
         Some(_) => format!("file,{}", exchange.path(exchange::SERIAL)),
@@ -219,7 +222,8 @@ pub(super) fn wanted_settings(exchange: &Exchange, memory_mb: Option<u32>) -> Ve
         ("uart1", "0x03f8,4".into()),
         ("uartmode1", serial),
     ];
-    always.into_iter().chain(memory_mb.map(|size| ("memory", size.to_string()))).collect()
+    let long_mode = ["longmode", "pae"].into_iter().filter(|_| arch == Arch::X86_64).map(|key| (key, "on".into()));
+    always.into_iter().chain(long_mode).chain(memory_mb.map(|size| ("memory", size.to_string()))).collect()
 }
 
 pub(super) fn extra_data(exchange: &Exchange) -> Vec<(&'static str, String)> {

@@ -4,45 +4,39 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 
 use iced_x86::{Decoder, DecoderOptions, Mnemonic};
-use object::read::elf::{ElfFile32, ElfFile64, ProgramHeader};
+use object::read::elf::{ElfFile64, ProgramHeader};
 use object::{Architecture, LittleEndian, Object, ObjectKind, ObjectSection, ObjectSymbol, ReadCache, SectionKind};
 
+use crate::vm::paging::{PAGE, PageTables};
 use crate::vm::state::Registers;
 
 const ISO_SECTOR: usize = 2048;
-const PAGE: u32 = 4096;
 
 /// The kernel's instructions.
 #[derive(Default)]
 pub(super) struct Code {
-    sections: Vec<(u32, Vec<u8>)>,
+    sections: Vec<(u64, Vec<u8>)>,
     /// Where an instruction is known to start.
-    labels: Vec<u32>,
+    labels: Vec<u64>,
 }
 
 impl Code {
     /// An ISO stores each file whole, from the start of a sector. GRUB's modules are ELF too, but no executables.
     pub(super) fn in_iso(iso: &[u8]) -> Self {
-        let mut files =
-            (0..iso.len()).step_by(ISO_SECTOR).filter_map(|at| ElfFile32::<LittleEndian>::parse(&iso[at..]).ok());
-        let kernel =
-            files.find(|file| file.kind() == ObjectKind::Executable && file.architecture() == Architecture::I386);
+        let mut files = (0..iso.len()).step_by(ISO_SECTOR).filter_map(|at| object::File::parse(&iso[at..]).ok());
+        let kernel = files.find(|file| {
+            file.kind() == ObjectKind::Executable
+                && matches!(file.architecture(), Architecture::I386 | Architecture::X86_64)
+        });
         let Some(kernel) = kernel else { return Self::default() };
         let text = kernel.sections().filter(|section| section.kind() == SectionKind::Text);
         Self {
-            sections: text
-                .filter_map(|section| Some((section.address() as u32, section.data().ok()?.into())))
-                .collect(),
-            labels: kernel
-                .symbols()
-                .map(|symbol| symbol.address())
-                .chain([kernel.entry()])
-                .map(|at| at as u32)
-                .collect(),
+            sections: text.filter_map(|section| Some((section.address(), section.data().ok()?.into()))).collect(),
+            labels: kernel.symbols().map(|symbol| symbol.address()).chain([kernel.entry()]).collect(),
         }
     }
 
-    pub(super) fn read(&self, address: u32, length: usize) -> Option<&[u8]> {
+    pub(super) fn read(&self, address: u64, length: usize) -> Option<&[u8]> {
         self.sections
             .iter()
             .find_map(|(start, bytes)| bytes.get(address.checked_sub(*start)? as usize..)?.get(..length))
@@ -53,11 +47,11 @@ impl Code {
     }
 
     /// Decodes up to `address`: the byte of `hlt` also ends `mov -12(%ebp), %eax`, which is everywhere.
-    pub(super) fn follows_hlt(&self, address: u32) -> bool {
+    pub(super) fn follows_hlt(&self, address: u64, bits: u32) -> bool {
         let starts = self.labels.iter().chain(self.sections.iter().map(|(start, _)| start));
         let Some(&start) = starts.filter(|&&start| start < address).max() else { return false };
         let Some(bytes) = self.read(start, (address - start) as usize) else { return false };
-        let last = Decoder::new(32, bytes, DecoderOptions::NONE).into_iter().last();
+        let last = Decoder::new(bits, bytes, DecoderOptions::NONE).into_iter().last();
         last.is_some_and(|instruction| instruction.mnemonic() == Mnemonic::Hlt)
     }
 }
@@ -81,12 +75,13 @@ impl Core {
     }
 
     /// Reads at a virtual address.
-    pub(super) fn read(&self, registers: &Registers, address: u32, length: usize) -> Option<Vec<u8>> {
+    pub(super) fn read(&self, registers: &Registers, address: u64, length: usize) -> Option<Vec<u8>> {
+        let tables = PageTables { registers, physical: &|address, length| self.physical(address, length) };
         let mut bytes = Vec::new();
         while bytes.len() < length {
             let at = address.checked_add(bytes.len().try_into().ok()?)?;
             let count = (length - bytes.len()).min((PAGE - at % PAGE) as usize);
-            bytes.extend(self.physical(self.translate(registers, at)?, count)?);
+            bytes.extend(self.physical(tables.translate(at)?, count)?);
         }
         Some(bytes)
     }
@@ -100,33 +95,6 @@ impl Core {
         self.file.read_exact_at(&mut bytes, offset).ok()?;
         Some(bytes)
     }
-
-    fn translate(&self, registers: &Registers, address: u32) -> Option<u64> {
-        const PSE: u32 = 1 << 4;
-        const PAE: u32 = 1 << 5;
-        const LARGE_PAGE: u64 = 1 << 7;
-        const FRAME: u64 = 0x000F_FFFF_FFFF_F000;
-        let address = u64::from(address);
-        if !registers.paging_on() {
-            return Some(address);
-        }
-        let (shifts, entry_bytes, root_mask): (&[u32], usize, u32) =
-            if registers.cr4 & PAE != 0 { (&[30, 21, 12], 8, !0x1F) } else { (&[22, 12], 4, !0xFFF) };
-        let (mut table, mut offset) = (u64::from(registers.cr3 & root_mask), address);
-        for shift in shifts {
-            let bytes = self.physical(table + (offset >> shift) * entry_bytes as u64, entry_bytes)?;
-            let entry = bytes.iter().rev().fold(0, |entry, &byte| entry << 8 | u64::from(byte));
-            if entry & 1 == 0 {
-                return None;
-            }
-            let within = (1 << shift) - 1;
-            (table, offset) = (entry & FRAME, offset & within);
-            if entry & LARGE_PAGE != 0 && registers.cr4 & (PSE | PAE) != 0 {
-                return Some(table & !within | offset);
-            }
-        }
-        Some(table | offset)
-    }
 }
 
 #[cfg(test)]
@@ -137,14 +105,14 @@ mod tests {
     fn an_operand_that_looks_like_hlt_is_not_one() {
         // Data, then at a label: mov -12(%ebp), %eax; hlt; nop
         let code = Code { sections: vec![(0x100, vec![0xB8, 0x8B, 0x45, 0xF4, 0xF4, 0x90])], labels: vec![0x101] };
-        let halts: Vec<u32> = (0xFF..0x108).filter(|&address| code.follows_hlt(address)).collect();
+        let halts: Vec<u64> = (0xFF..0x108).filter(|&address| code.follows_hlt(address)).collect();
         assert_eq!(halts, [0x105]);
     }
 
     #[test]
     fn a_read_follows_the_page_tables() {
         let file = tempfile::tempfile().unwrap();
-        let entries: [(u64, u32); 8] = [
+        let entries: [(u64, u64); 8] = [
             (0x1000 + 0x300 * 4, 0x2001),
             (0x1000 + 0x301 * 4, 0x81),
             (0x2000, 0x4001),
@@ -169,7 +137,7 @@ mod tests {
     proptest::proptest! {
         #![proptest_config(crate::seeded())]
         #[test]
-        fn bytes_that_only_start_like_elf_hold_no_code(class in 1..3_u8, rest: Vec<u8>, address: u32) {
+        fn bytes_that_only_start_like_elf_hold_no_code(class in 1..3_u8, rest: Vec<u8>, address: u64) {
             let bytes = [&[0x7F, b'E', b'L', b'F', class, 1, 1], &rest[..]].concat();
             assert!(!Code::in_iso(&bytes).follows_hlt(address));
             let file = tempfile::tempfile().unwrap();

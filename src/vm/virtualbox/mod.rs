@@ -24,7 +24,7 @@ use image::RgbImage;
 use super::state::{Activity, MachineState, Registers};
 use super::{Image, Machine, Medium, MouseEvent, PortOutput};
 use crate::cancel;
-use crate::config::{self, Config, Nic};
+use crate::config::{self, Arch, Config, Firmware, Nic};
 use crate::error::refuse;
 use crate::keys::Chord;
 use crate::process::programs;
@@ -119,9 +119,9 @@ impl VirtualBox {
     }
 
     /// Brings the VM to rest and sets it up to boot `iso`.
-    fn prepare(&mut self, vm: &Vm, iso: &[u8]) -> Result<Info> {
+    fn prepare(&mut self, vm: &Vm, iso: &[u8], arch: Arch) -> Result<Info> {
         let memory_mb = Some(self.memory_mb).filter(|&size| size != Config::default().memory);
-        let loan = Loan { vm: vm.clone(), exchange: self.exchange.clone(), memory_mb };
+        let loan = Loan { vm: vm.clone(), exchange: self.exchange.clone(), memory_mb, arch };
         if self.loan.is_none() {
             self.claim = None;
             self.claim = claim(vm)?;
@@ -193,7 +193,7 @@ impl Machine for VirtualBox {
             Some(vm) => vm.clone(),
             None => self.vm.insert(Vm::create(&self.manage, &self.name)?).clone(),
         };
-        let found = self.prepare(&vm, &iso)?.get("memory").and_then(|size| size.parse().ok());
+        let found = self.prepare(&vm, &iso, image.platform.arch)?.get("memory").and_then(|size| size.parse().ok());
         self.start(&vm, image, &iso, found.unwrap_or(u32::MAX).max(self.memory_mb), wait)
     }
 
@@ -250,7 +250,7 @@ impl Machine for VirtualBox {
         Ok(self.session()?.guest.state())
     }
 
-    fn read_memory(&mut self, address: u32, length: usize) -> Result<Option<Vec<u8>>> {
+    fn read_memory(&mut self, address: u64, length: usize) -> Result<Option<Vec<u8>>> {
         let exchange = self.exchange.clone();
         let Session { guest, core, memory_mb, .. } = self.session()?;
         if let Some(code) = guest.code.read(address, length) {
@@ -297,6 +297,7 @@ impl Drop for VirtualBox {
 /// Empty if a drive boots.
 fn iso_of(image: &Image) -> Result<Vec<u8>> {
     match &image.medium {
+        _ if image.platform.firmware == Firmware::Uefi => refuse!("UEFI guests run on QEMU only. Use --backend qemu."),
         Medium::Iso(path) => exchange::read_iso(path),
         Medium::Floppy | Medium::Disk => Ok(Vec::new()),
         Medium::Direct(_) => refuse!("VirtualBox needs a boot loader. Use --backend qemu."),

@@ -1,0 +1,45 @@
+//! `try --gdb`: offers the paused guest on a socket that only this user can reach.
+
+use std::fs::Permissions;
+use std::io::Write;
+use std::os::fd::AsFd;
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::net::UnixListener;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+
+use crate::lab::Lab;
+use crate::symbols::RUNTIME_FOLDER;
+use crate::workspace::{RUNTIME, Workspace};
+use crate::{cancel, process};
+
+const CANCEL_POLL: Duration = Duration::from_millis(100);
+
+/// Returns when gdb has come and gone.
+pub(super) fn wait(lab: &mut Lab, has_faulted: bool) -> Result<()> {
+    if !has_faulted {
+        lab.pause_at_entry()?;
+    }
+    let folder = tempfile::Builder::new().prefix("maraging-").permissions(Permissions::from_mode(0o700)).tempdir();
+    let folder = folder.context("cannot make a temporary folder")?;
+    let (files, (kernel, sources)) = (Workspace::open(folder.path())?, lab.debug_files()?);
+    sources.files().try_for_each(|(name, bytes)| files.put(".", name, bytes))?;
+    RUNTIME.files().try_for_each(|file| {
+        files.put(RUNTIME_FOLDER.trim_end_matches('/'), &file.path().to_string_lossy(), file.contents())
+    })?;
+    kernel.iter().try_for_each(|bytes| files.put(".", "kernel.elf", bytes))?;
+    let listener = UnixListener::bind(folder.path().join("stub"))
+        .context("cannot make a socket for gdb; set TMPDIR to a short path")?;
+    let quoted = format!("'{}'", folder.path().display().to_string().replace('\'', r"'\''"));
+    let _ = writeln!(
+        std::io::stderr(),
+        "The kernel is paused at {}. In another terminal, run:\n  gdb -q -cd {quoted}{} -ex 'target remote stub'",
+        if has_faulted { "its fault" } else { "its entry" },
+        if kernel.is_some() { " kernel.elf" } else { "" }
+    );
+    while !process::wait_readable([listener.as_fd()], Instant::now() + CANCEL_POLL)? || cancel::requested() {
+        cancel::check()?;
+    }
+    lab.serve_gdb(listener.accept()?.0)
+}

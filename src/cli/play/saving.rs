@@ -1,0 +1,81 @@
+//! Turns what was played into a check file, whose expectations a fresh boot has met.
+
+use std::io::Write;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+
+use crate::check::{Rgb, Step};
+use crate::cli::complain;
+use crate::cli::subject::Subject;
+use crate::error::refuse;
+use crate::lab::{Boot, Observation, Trial, View};
+use crate::workbench::outputs;
+
+const MOST_LINES: usize = 4;
+const MOST_PIXELS: usize = 6;
+
+/// Before the play, so that it is not lost.
+pub(super) fn refuse_unwritable(path: &Path) -> Result<()> {
+    if path.symlink_metadata().is_ok() {
+        refuse!("{} exists; give --save a new name", path.display());
+    }
+    if path.parent().is_some_and(|folder| !folder.as_os_str().is_empty() && !folder.is_dir()) {
+        refuse!("the folder of {} does not exist", path.display());
+    }
+    Ok(())
+}
+
+/// `first` is the screen before any input. After a crash, the input alone is the check.
+pub(super) fn save(
+    subject: &mut Subject,
+    path: &Path,
+    first: Option<&View>,
+    last: &View,
+    seen: &Observation,
+) -> Result<()> {
+    let played = subject.lab.steps_so_far()?.clone();
+    let mut expected = if seen.is_sound() { expectations(first, last, seen) } else { Vec::new() };
+    // What moves by itself need not be at the same place in another boot.
+    while !expected.is_empty() {
+        let steps = [&played[..], &expected].concat();
+        let again = subject.judge(&Trial::glance(Boot::Direct, &steps).verdict_only())?;
+        let Some(failed) = again.checks.iter().find(|check| !check.passed) else { break };
+        let culprit = expected.iter().position(|step| step.to_string() == failed.step);
+        expected.drain(culprit.map_or(0..expected.len(), |at| at..at + 1));
+    }
+    let content = outputs::check_file(&[&played[..], &expected].concat())?;
+    let written = std::fs::File::create_new(path).and_then(|mut file| file.write_all(content.as_bytes()));
+    written.with_context(|| format!("cannot write {}", path.display()))?;
+    let holds = if expected.is_empty() {
+        "only the input; add what to expect"
+    } else {
+        "the input, and what the screen then showed"
+    };
+    complain("note", &format!("{} holds {holds}. `try --check` plays it again.", path.display()));
+    Ok(())
+}
+
+/// What the input has changed on the screen; without input, what is there.
+fn expectations(first: Option<&View>, last: &View, seen: &Observation) -> Vec<Step> {
+    let before = first.and_then(|first| first.cells.as_ref()).map(|cells| cells.text()).unwrap_or_default();
+    let lines = seen.screen.iter().flat_map(|screen| screen.text.lines()).map(str::trim);
+    let is_new = |line: &&str| line.contains(char::is_alphanumeric) && !before.contains(line);
+    let mut steps: Vec<Step> = lines
+        .filter(is_new)
+        .map(|line| Step::ExpectText(line.into()))
+        .filter(|step| step.why_hopeless().is_none())
+        .collect();
+    steps.dedup();
+    steps.truncate(MOST_LINES);
+    if let Some(picture) = &last.picture {
+        let earlier = first.and_then(|first| first.picture.as_ref());
+        let is_new = |&(x, y, pixel): &(u32, u32, &image::Rgb<u8>)| {
+            earlier.and_then(|earlier| earlier.get_pixel_checked(x, y)).map_or([0; 3], |old| old.0) != pixel.0
+        };
+        let new: Vec<_> = picture.enumerate_pixels().filter(is_new).collect();
+        let spread = new.iter().step_by(new.len().div_ceil(MOST_PIXELS).max(1));
+        steps.extend(spread.map(|&(x, y, pixel)| Step::ExpectPixel { x, y, color: Rgb(pixel.0) }));
+    }
+    steps
+}

@@ -1,0 +1,84 @@
+//! A guest in a person's hands: played a moment at a time, or lent to gdb.
+
+use std::os::unix::net::UnixStream;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use image::RgbImage;
+
+use super::Lab;
+use super::guest::Kernel;
+use super::watch::Look;
+use crate::check::{MAX_WAIT_MS, Step};
+use crate::screen::TextScreen;
+use crate::vm::Probe;
+use crate::workspace::Sources;
+
+/// The screen at one moment.
+pub(crate) struct View {
+    pub(crate) cells: Option<TextScreen>,
+    /// Only in a graphics mode.
+    pub(crate) picture: Option<RgbImage>,
+    pub(crate) guest_time: Duration,
+    /// Nothing more can happen.
+    pub(crate) is_over: bool,
+}
+
+impl Lab {
+    /// Lets the guest's time pass, and notes that among the steps so far.
+    pub(crate) fn pass(&mut self, span: Duration) -> Result<View> {
+        let mut guest = self.guest()?;
+        let before = guest.machine.guest_time().as_millis();
+        let _ = guest.wait(span)?;
+        let (look, guest_time, is_over) = (Look::take(&mut guest)?, guest.machine.guest_time(), guest.is_over());
+        let passed = (guest_time.as_millis() - before) as u64;
+        let steps = self.steps_so_far()?;
+        match steps.last_mut() {
+            Some(Step::WaitMs(span)) if *span + passed <= MAX_WAIT_MS => *span += passed,
+            _ => steps.push(Step::WaitMs(passed)),
+        }
+        Ok(View { cells: look.text, picture: look.picture, guest_time, is_over })
+    }
+
+    /// Gives input as a check would, and notes it if the kernel took it. A mouse that is off gets none.
+    pub(crate) fn give(&mut self, input: Step) -> Result<()> {
+        let mut guest = self.guest()?;
+        let is_mouse_off = guest.machine.mouse_history().is_some_and(|mouse| !mouse.is_reporting());
+        if guest.is_over() || (matches!(input, Step::Mouse(_)) && is_mouse_off) {
+            return Ok(());
+        }
+        guest.prepare_for_input(true)?;
+        if guest.deliver(&input, false)?.is_ok() || guest.is_over() {
+            self.steps_so_far()?.push(input);
+        }
+        Ok(())
+    }
+
+    /// Those of the last trial, with all that has been played since.
+    pub(crate) fn steps_so_far(&mut self) -> Result<&mut Vec<Step>> {
+        let history = &mut self.guest()?.session.history;
+        Ok(&mut history.iter_mut().rfind(|(steps, _)| !steps.is_empty()).context("nothing has been played")?.0)
+    }
+
+    /// Boots afresh, and stops at the kernel's first line.
+    pub(crate) fn pause_at_entry(&mut self) -> Result<()> {
+        let mut guest = self.guest()?;
+        let Some(executable) = guest.session.kernel.executable() else { return Ok(()) };
+        let main = ["kernel_main", "kmain", "main"].iter().find_map(|name| executable.symbol(name));
+        let entry = main.map_or(executable.physical_entry(), |main| executable.after_prologue(main));
+        guest.session.history.clear();
+        guest.hold_at(Probe::Reach(entry)).map(drop)
+    }
+
+    /// The guest's ELF file, and its sources if our own recipe has built it.
+    pub(crate) fn debug_files(&mut self) -> Result<(Option<Vec<u8>>, Sources)> {
+        let kernel = &self.guest()?.session.kernel;
+        let sources = if let Kernel::Built(build) = kernel { build.sources.clone() } else { Sources::default() };
+        Ok((kernel.executable().map(|executable| executable.bytes.clone()), sources))
+    }
+
+    /// Returns when gdb has gone.
+    pub(crate) fn serve_gdb(&mut self, gdb: UnixStream) -> Result<()> {
+        self.guest()?.machine.serve_gdb(gdb)
+    }
+}
