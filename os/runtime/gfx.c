@@ -68,11 +68,48 @@ PUBLIC void gfx_pixel(int x, int y, uint32_t color)
     plot(x, y, color);
 }
 
-PUBLIC void gfx_rect(int x, int y, int width, int height, uint32_t color)
+static void fill(int x, int y, int width, int height, uint32_t color)
 {
     for (int row = y < 0 ? 0 : y; row < y + height && row < screen_height; row++)
         for (int column = x < 0 ? 0 : x; column < x + width && column < screen_width; column++)
             framebuffer[row * screen_width + column] = color;
+}
+
+PUBLIC void gfx_rect(int x, int y, int width, int height, uint32_t color)
+{
+    fill(x, y, width, height, color);
+}
+
+PUBLIC void gfx_clear(uint32_t color)
+{
+    fill(0, 0, screen_width, screen_height, color);
+}
+
+PUBLIC void gfx_frame(int x, int y, int width, int height, uint32_t color)
+{
+    fill(x, y, width, 1, color);
+    fill(x, y + height - 1, width, 1, color);
+    fill(x, y, 1, height, color);
+    fill(x + width - 1, y, 1, height, color);
+}
+
+PUBLIC void gfx_line(int x0, int y0, int x1, int y1, uint32_t color)
+{
+    int across = x1 < x0 ? x0 - x1 : x1 - x0, down = y1 < y0 ? y0 - y1 : y1 - y0, error = across - down;
+    for (plot(x0, y0, color); x0 != x1 || y0 != y1; plot(x0, y0, color)) {
+        int twice = 2 * error;
+        if (twice > -down) error -= down, x0 += x0 < x1 ? 1 : -1;
+        if (twice < across) error += across, y0 += y0 < y1 ? 1 : -1;
+    }
+}
+
+PUBLIC void gfx_circle(int x, int y, int radius, uint32_t color)
+{
+    for (int dy = 0, dx = radius; dy <= radius; dy++) {
+        while (dx * dx + dy * dy > radius * radius) dx--;
+        fill(x - dx, y - dy, 2 * dx + 1, 1, color);
+        fill(x - dx, y + dy, 2 * dx + 1, 1, color);
+    }
 }
 
 PUBLIC void gfx_text(int x, int y, const char *text, uint32_t color)

@@ -61,3 +61,25 @@ static inline void format_to(void (*put)(char), const char *format, va_list argu
         for (; width > 0; width--) put(' ');
     }
 }
+
+/* What the library's files offer each other. */
+extern int maraging_cursor;
+extern uint8_t maraging_attribute;
+void maraging_print(const char *text);
+void maraging_write(const char *text, int length);
+void maraging_listen(int line, void (*handler)(void));
+char maraging_ascii(uint8_t scancode, int shifted);
+int maraging_key(int waits);
+int maraging_has_key(void);
+char *maraging_line(char *line, int size);
+long long maraging_read_integer(const char **text, int base, int most_characters);
+double maraging_read_float(const char **text);
+uint64_t maraging_microseconds(void);
+
+/* Rests until `condition` holds. sti takes effect one instruction late, so no interrupt slips in before the hlt. */
+#define WAIT_UNTIL(condition)                                           \
+    do {                                                                \
+        __asm__ volatile("cli" : : : "memory");                         \
+        while (!(condition)) __asm__ volatile("sti; hlt; cli" : : : "memory"); \
+        __asm__ volatile("sti" : : : "memory");                         \
+    } while (0)

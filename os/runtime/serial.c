@@ -46,3 +46,10 @@ PUBLIC int serial_read(void)
     set_up();
     return port_read(LINE_STATUS) & BYTE_WAITING ? port_read(DATA) : -1;
 }
+
+PUBLIC int serial_getc(void)
+{
+    set_up();
+    while (!(port_read(LINE_STATUS) & BYTE_WAITING)) {}
+    return port_read(DATA);
+}

@@ -5,8 +5,10 @@
 enum { COLUMNS = 80, ROWS = 25, CRTC = 0x3D4, CURSOR_HIGH = 0x0E, CURSOR_LOW = 0x0F };
 
 static volatile uint16_t *const cells = (uint16_t *)0xB8000;
-static int position;
-static uint8_t attribute = LIGHT_GREY;
+PUBLIC int maraging_cursor = 0;
+PUBLIC uint8_t maraging_attribute = LIGHT_GREY;
+#define position maraging_cursor
+#define attribute maraging_attribute
 
 /* What code page 437 draws for 1 to 31, then for 128 to 254. */
 static const uint16_t low_glyphs[] = u"☺☻♥♦♣♠•◘○◙♂♀♪♫☼►◄↕‼¶§▬↨↑↓→←∟↔▲▼";
@@ -92,7 +94,7 @@ PUBLIC void vga_putc(char character)
     move_cursor();
 }
 
-PUBLIC void vga_print(const char *text)
+PUBLIC void maraging_print(const char *text)
 {
     while (*text) {
         int length = draw_utf8((const uint8_t *)text);
@@ -100,6 +102,11 @@ PUBLIC void vga_print(const char *text)
         else put(*text++);
     }
     move_cursor();
+}
+
+PUBLIC void vga_print(const char *text)
+{
+    maraging_print(text);
 }
 
 PUBLIC void vga_print_int(int number)

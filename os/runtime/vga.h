@@ -18,6 +18,11 @@ enum {
     LIGHT_MAGENTA = 13,
     YELLOW = 14,
     WHITE = 15,
+    PURPLE = 5,
+    ORANGE = 6,
+    GREY = 7,
+    GRAY = 7,
+    PINK = 13,
 };
 
 void vga_clear(void); /* fills the screen with the current background and goes to the top left */

@@ -17,7 +17,7 @@ in_sid() {
 
 # Makes the chroot, with these packages beside the toolchain.
 ensure_sid() {
-    local packages=(gcc gcc-multilib make nasm xorriso mtools grub-common grub-pc-bin qemu-system-x86 python3 "$@")
+    local packages=(gcc gcc-multilib make nasm xorriso mtools grub-common grub-pc-bin qemu-system-x86 ovmf gdb python3 "$@")
     ((EUID == 0)) || die "A chroot needs root. Run this with sudo."
     if [[ ! -x $SID/usr/bin/apt-get || -d $SID/debootstrap ]]; then
         want_command debootstrap

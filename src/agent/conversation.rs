@@ -5,11 +5,12 @@ use std::time::Instant;
 use anyhow::Result;
 
 use super::budget::{self, BYTES_PER_TOKEN, Budget};
-use super::state::{Change, State};
+use super::state::{self, Change, State};
 use crate::author::Situation;
+use crate::config::Config;
 use crate::event::{Event, Events};
 use crate::journal::Journal;
-use crate::llm::{Client, Reply, Request, ToolSchema, Usage};
+use crate::llm::{Client, Message, Reply, Request, ToolSchema, Usage};
 use crate::tools::Desk;
 use crate::workbench::Workbench;
 
@@ -62,12 +63,48 @@ impl Conversation {
         }
     }
 
-    /// Sends the history with these options, and counts the reply.
-    pub(super) fn ask(&mut self, options: Request<'_>) -> Result<Reply> {
+    /// How many requests to make beside the history's. Unless the user says, none until a kernel has failed.
+    pub(super) fn rivals_wanted(&self, config: &Config) -> usize {
+        const MOST_CANDIDATES: u32 = 4;
+        let slots = self.client.info().slots.filter(|_| self.state.failures > 0).unwrap_or(1);
+        config.candidates.unwrap_or(slots.clamp(1, MOST_CANDIDATES)) as usize - 1
+    }
+
+    /// Sends the history with these options, and the rivals beside it. Counts them as one reply, which `choose` picks.
+    pub(super) fn ask(
+        &mut self,
+        options: Request<'_>,
+        rivals: &[(Vec<Message>, f64)],
+        choose: impl FnOnce(&[Reply]) -> Result<usize>,
+    ) -> Result<Reply> {
         let (messages, started) = (self.state.history.messages(), Instant::now());
         let max_tokens = Some(self.budget.reply_tokens(messages));
-        let (reply, usage) = self.complete(Request { messages, max_tokens, tools: &self.tools, ..options })?;
+        let (own, others) = std::thread::scope(|scope| {
+            let (client, temperature, no_thinking) = (&self.client, self.temperature, options.no_thinking);
+            let ask = move |(messages, warmth): &(Vec<Message>, f64)| {
+                let request = Request {
+                    messages,
+                    max_tokens,
+                    temperature: temperature.or(Some(*warmth)),
+                    no_thinking,
+                    ..Request::default()
+                };
+                let reply = client.complete(&request, &mut |_| {}).ok()?;
+                Some((reply.usage.unwrap_or_else(|| budget::count_usage(messages, &[], &reply)), reply))
+            };
+            let threads: Vec<_> = rivals.iter().map(|rival| scope.spawn(move || ask(rival))).collect();
+            let own = self.complete(Request { messages, max_tokens, tools: &self.tools, ..options });
+            (own, threads.into_iter().filter_map(|thread| thread.join().ok()?).collect::<Vec<_>>())
+        });
+        let (reply, usage) = own?;
         self.budget.calibrate(messages, usage);
+        let (costs, mut replies): (Vec<_>, Vec<_>) = [(usage, reply)].into_iter().chain(others).unzip();
+        let usage = costs.into_iter().reduce(state::sum).unwrap_or(usage);
+        let best = if replies.len() > 1 { choose(&replies)? } else { 0 };
+        if replies.len() > 1 {
+            self.events.inform(format!("of {} candidates, number {} got furthest", replies.len(), best + 1))?;
+        }
+        let reply = replies.swap_remove(best);
         self.state.tally.count_reply(usage);
         self.events.emit(Event::Replied {
             iteration: self.state.tally.iterations,

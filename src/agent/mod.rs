@@ -165,7 +165,10 @@ impl Agent {
         edits::mention(talk, desk, author)?;
         compact::if_full(talk, desk, author)?;
         let (temperature, no_thinking) = (author.temperature(&talk.situation()), talk.state.overthought);
-        let reply = match talk.ask(Request { temperature, no_thinking, ..Request::default() }) {
+        let wanted = talk.rivals_wanted(&desk.bench.config);
+        let rivals = if wanted > 0 { author.rivals(desk, &talk.situation(), wanted)? } else { Vec::new() };
+        let options = Request { temperature, no_thinking, ..Request::default() };
+        let reply = match talk.ask(options, &rivals, |replies| author.choose(replies, desk)) {
             Ok(reply) => reply,
             Err(error) => return self.mend(error),
         };

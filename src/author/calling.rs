@@ -33,10 +33,11 @@ impl Author for Calling {
             ToolSet::Classic => include_str!("../../prompts/classic.md"),
             _ => include_str!("../../prompts/system.md"),
         };
-        let references = prompts::references(&desk.bench.workspace.reference_names()?);
+        let references = prompts::references(&desk.bench)?;
+        let machine = prompts::machine(&desk.bench.config);
         let facts = match desk.bench.workspace.is_project() {
             true => [include_str!("../../prompts/project.md"), ""],
-            false => [method, prompts::MACHINE],
+            false => [method, &machine],
         };
         let system = prompts::paragraphs([facts[0], facts[1], &prompts::settings(&desk.bench.config), &references]);
         Ok(vec![Message::System { text: system }, Message::User { text: self.posing(desk)?.unwrap_or_default() }])

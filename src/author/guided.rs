@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::role::{Acted, Author, Situation, Turn};
-use super::{code_block, prompts};
+use super::{code_block, primer, prompts};
 use crate::check::Step;
 use crate::config::ToolSet;
 use crate::event::Event;
@@ -18,22 +18,17 @@ const KERNEL: &str = "kernel.c";
 const FAILURES_PER_FRESH_START: u32 = 3;
 /// The machine's facts take longer to read than the rest of a printing goal's prompt, so they wait for this many failures.
 const FAILURES_BEFORE_FACTS: u32 = 2;
+const LONG_KERNEL_BYTES: usize = 1200;
 /// By failures so far: the likeliest reply first, and then not the same one again.
 const TEMPERATURES: [f64; 4] = [0.0, 0.3, 0.6, 0.8];
 
 const WRITE: &str = "Write kernel.c in one code block.";
 const REWRITE: &str = "Fix it. Write the whole kernel.c in one code block.";
-const NO_CODE: &str = "That held no kernel. Write the whole kernel.c, with kernel_main, in one code block.";
+const AMEND: &str = "Fix it. In one code block, write only the functions that change, or else the whole kernel.c.";
+const NO_CODE: &str = "That held no kernel. Write the whole kernel.c, with its main function, in one code block.";
 const CUT_OFF: &str = "That ran on too long, and was cut off. Write a shorter kernel.c in one code block.";
 
 pub(super) struct Guided;
-
-/// One goal carried through. The check's kinds of step choose it.
-struct Example {
-    goal: &'static str,
-    check: Vec<Step>,
-    reply: &'static str,
-}
 
 impl Author for Guided {
     fn mode(&self) -> ToolSet {
@@ -44,15 +39,9 @@ impl Author for Guided {
         Vec::new()
     }
 
-    /// The example is a real earlier turn: small models ignore one in the system message.
     fn opening(&self, desk: &Desk, situation: &Situation<'_>) -> Result<Vec<Message>> {
         let bench = &desk.bench;
-        let system = if only_prints(bench) && situation.failures < FAILURES_BEFORE_FACTS {
-            include_str!("../../prompts/guided.md").trim_end().to_owned()
-        } else {
-            prompts::paragraphs(["You write bare-metal i386 kernels in C.", prompts::MACHINE])
-        };
-        let (example, kernel) = (example(bench), unseen_kernel(bench, &[], situation.room_bytes)?);
+        let kernel = unseen_kernel(bench, &[], situation.room_bytes)?;
         let mut others = bench.workspace.source_names()?;
         others.retain(|name| name != KERNEL);
         let failure = if kernel.is_empty() { "" } else { situation.last_results };
@@ -65,14 +54,32 @@ impl Author for Guided {
             failure,
             &demanding(if failure.is_empty() { WRITE } else { REWRITE }, bench.spec.check()),
         ]);
-        Ok(vec![
-            Message::System { text: system },
-            Message::User {
-                text: prompts::paragraphs([prompts::goal(example.goal), demanding(WRITE, &example.check)]),
-            },
-            Message::Assistant { text: example.reply.trim_end().into(), reasoning: String::new(), calls: Vec::new() },
-            Message::User { text: request },
-        ])
+        let mut messages = primer::messages(bench, situation.failures >= FAILURES_BEFORE_FACTS)?;
+        messages.push(Message::User { text: request });
+        Ok(messages)
+    }
+
+    /// Another prompt finds more than a higher temperature, so every other rival goes without the example. None sees a failure.
+    fn rivals(&self, desk: &Desk, situation: &Situation<'_>, count: usize) -> Result<Vec<(Vec<Message>, f64)>> {
+        let fresh = self.opening(desk, &Situation { failures: 0, last_results: "", ..*situation })?;
+        let rival = |index: usize| {
+            let messages = if index.is_multiple_of(2) {
+                vec![fresh[0].clone(), fresh[fresh.len() - 1].clone()]
+            } else {
+                fresh.clone()
+            };
+            (messages, TEMPERATURES[(index + situation.failures as usize).min(TEMPERATURES.len() - 1)])
+        };
+        Ok((0..count).map(rival).collect())
+    }
+
+    fn choose(&self, replies: &[Reply], desk: &mut Desk) -> Result<usize> {
+        let mut ranks = Vec::new();
+        for reply in replies {
+            let code = kernel_in(&reply.text, &desk.bench);
+            ranks.push(code.map(|code| desk.bench.rank(KERNEL, &code)).transpose()?);
+        }
+        Ok((0..ranks.len()).rev().max_by_key(|&index| ranks[index]).unwrap_or(0))
     }
 
     fn posing(&self, _: &Desk) -> Result<Option<String>> {
@@ -87,9 +94,9 @@ impl Author for Guided {
         Some(TEMPERATURES[(situation.failures as usize).min(TEMPERATURES.len() - 1)])
     }
 
-    fn read(&self, reply: Reply, _: &Desk, _: &Situation<'_>) -> Option<Turn> {
+    fn read(&self, reply: Reply, desk: &Desk, _: &Situation<'_>) -> Option<Turn> {
         let is_whole = !reply.cut_off || reply.text.contains("```");
-        Some(if is_whole && code_block::kernel(&reply.text).is_some() {
+        Some(if is_whole && kernel_in(&reply.text, &desk.bench).is_some() {
             Turn { text: reply.text, reasoning: reply.reasoning, ..Turn::default() }
         } else {
             Turn::void(&reply, CUT_OFF, NO_CODE)
@@ -101,7 +108,7 @@ impl Author for Guided {
     }
 
     fn act(&self, turn: &Turn, desk: &mut Desk, situation: &Situation<'_>) -> Result<Acted> {
-        let code = code_block::kernel(&turn.text).unwrap_or_default();
+        let code = kernel_in(&turn.text, &desk.bench).unwrap_or_default();
         let results = desk.carry_out(|desk| {
             let tool = "write_file";
             desk.bench.events.emit(Event::Action { tool: tool.into(), subject: KERNEL.into(), why: String::new() })?;
@@ -112,9 +119,10 @@ impl Author for Guided {
             Ok(vec![desk.result_or_refusal(tool, outcome)?])
         })?;
         let bench = &desk.bench;
-        let facts_are_due = only_prints(bench) && situation.failures + 1 == FAILURES_BEFORE_FACTS;
-        let facts = if facts_are_due { prompts::MACHINE } else { "" };
-        let note = prompts::paragraphs([facts, &results[0].text, &demanding(REWRITE, bench.spec.check())]);
+        let facts_are_due = primer::is_hosted(bench) && situation.failures + 1 == FAILURES_BEFORE_FACTS;
+        let facts = if facts_are_due { prompts::machine(&bench.config) } else { String::new() };
+        let request = if code.len() > LONG_KERNEL_BYTES { AMEND } else { REWRITE };
+        let note = prompts::paragraphs([&facts, &results[0].text, &demanding(request, bench.spec.check())]);
         // It has no claims to add.
         let dead_end = match &desk.reply.shortfall {
             Some(Shortfall::Weak(_, required)) if !bench.spec.wants_check() => Some(format!(
@@ -131,38 +139,10 @@ impl Author for Guided {
     }
 }
 
-fn example(bench: &Workbench) -> Example {
-    let check = bench.spec.check();
-    if check.iter().any(|step| matches!(step, Step::Keys(_))) {
-        Example {
-            goal: "for each key that is typed, print `ascii: N`, where N is its code",
-            check: vec![Step::Keys("a".into()), Step::ExpectText("ascii: 97".into())],
-            reply: include_str!("../../prompts/guided-keys-example.md"),
-        }
-    } else if bench.config.video.is_some() || check.iter().any(|step| matches!(step, Step::ExpectPixel { .. })) {
-        Example {
-            goal: "in 800x600 graphics, draw an orange bar at (10, 20), 100 pixels wide and 8 high",
-            check: Vec::new(),
-            reply: include_str!("../../prompts/guided-graphics-example.md"),
-        }
-    } else {
-        Example {
-            goal: "display welcome aboard in cyan on the screen",
-            // In lower case, since small models are only too ready to capitalise.
-            check: vec![Step::ExpectText("welcome aboard".into())],
-            reply: include_str!("../../prompts/guided-example.md"),
-        }
-    }
-}
-
-/// Whether the few functions of the short instructions can pass the check.
-fn only_prints(bench: &Workbench) -> bool {
-    let is_plain = |step: &Step| match step {
-        Step::ExpectStyled(styled) => styled.background.is_none() && styled.row.or(styled.column).is_none(),
-        step => matches!(step, Step::ExpectText(_) | Step::ExpectNoText(_)),
-    };
-    let check = bench.spec.check();
-    !check.is_empty() && check.iter().all(is_plain) && prompts::settings(&bench.config).is_empty()
+/// The whole of `kernel.c` after a reply.
+fn kernel_in(reply: &str, bench: &Workbench) -> Option<String> {
+    let present = bench.workspace.read(KERNEL).ok().flatten();
+    present.and_then(|present| code_block::amended(&present, reply)).or_else(|| code_block::kernel(reply))
 }
 
 /// Ends a request with the check, as a small model copies what it has read last. Pixels are left out: it would draw

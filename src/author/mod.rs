@@ -4,6 +4,7 @@ mod calling;
 pub(crate) mod check;
 mod code_block;
 mod guided;
+mod primer;
 pub(crate) mod prompts;
 mod role;
 mod spelling;

@@ -2,15 +2,16 @@
 
 use anyhow::Result;
 
+use crate::build::library::BARE_HEADERS;
 use crate::check::Step;
-use crate::config::{Config, Nic, ToolSet};
+use crate::config::{Arch, Config, Nic, ToolSet};
 use crate::llm::Message;
 use crate::proof::Spec;
 use crate::tools::{Desk, map};
 use crate::workbench::Workbench;
 use crate::{packets, text};
 
-pub(super) const MACHINE: &str = include_str!("../../prompts/machine.md");
+const MACHINE: &str = include_str!("../../prompts/machine.md");
 
 pub(super) const OVERTHOUGHT: &str = "Your reply was empty or all reasoning. Think less, and act now.";
 pub(crate) const BEST_KEPT: &str = "The sources were put back to your best kernel so far.";
@@ -32,7 +33,8 @@ pub(crate) fn for_client(desk: &Desk) -> Result<String> {
         let said = paragraphs([include_str!("../../prompts/mcp-project.md"), first, &settings(config), &checks]);
         return Ok(paragraphs([&said, &project(bench, MAX_INSTRUCTION_CHARACTERS.saturating_sub(said.len() + 2))?]));
     }
-    let (machine, headers) = MACHINE.split_at(MACHINE.find("\n\"").unwrap_or(MACHINE.len()));
+    let facts = machine(config);
+    let (machine, headers) = facts.split_at(facts.find("\n\"").unwrap_or(facts.len()));
     let with = |headers: &str| {
         paragraphs([
             include_str!("../../prompts/mcp.md"),
@@ -44,7 +46,7 @@ pub(crate) fn for_client(desk: &Desk) -> Result<String> {
     };
     let fits = |text: &String| text.chars().count() <= MAX_INSTRUCTION_CHARACTERS;
     let mut said = Some(with(headers)).filter(fits).unwrap_or_else(|| with(" `read_file` lists them."));
-    for more in [desk.teller.lessons.recall_for_goal(""), references(&bench.workspace.reference_names()?)] {
+    for more in [desk.teller.lessons.recall_for_goal(""), references(bench)?] {
         said = Some(paragraphs([&said, &more])).filter(fits).unwrap_or(said);
     }
     Ok(said)
@@ -56,8 +58,33 @@ pub(super) fn project(bench: &Workbench, room: usize) -> Result<String> {
     Ok(titled(&build, &map::of(&bench.workspace.source_names()?, "", room.saturating_sub(build.len() + 40))))
 }
 
-pub(super) fn references(names: &[String]) -> String {
-    titled("Working examples to read; editing one makes a copy of it your kernel:", &list(names))
+pub(super) fn machine(config: &Config) -> String {
+    let processor = match config.arch.unwrap_or_default() {
+        Arch::I386 => "32-bit protected mode, flat segments (code 0x10, data 0x18), no paging",
+        Arch::X86_64 => {
+            "64-bit long mode (code 0x10, data 0x18), the first 4 GiB identity-mapped in 2 MiB pages, 16-byte IDT gates, no red zone"
+        }
+    };
+    let is_offered = |line: &&str| {
+        !config.bare || !line.starts_with('"') || BARE_HEADERS.iter().any(|header| line[1..].starts_with(header))
+    };
+    let lines = MACHINE
+        .lines()
+        .filter(is_offered)
+        .chain(config.bare.then_some("There are no other headers: write the drivers yourself."));
+    lines.collect::<Vec<_>>().join("\n").replace("{processor}", processor)
+}
+
+/// Those that build on this machine.
+pub(super) fn references(bench: &Workbench) -> Result<String> {
+    let for_the_other = if bench.config.arch == Some(Arch::X86_64) { "(i386 only)" } else { "(x86_64 only)" };
+    let is_withheld =
+        |line: &str| line.starts_with("#include \"") && BARE_HEADERS.iter().all(|header| !line.contains(header));
+    let builds =
+        |code: &str| !code.lines().any(|line| line.contains(for_the_other) || (bench.config.bare && is_withheld(line)));
+    let mut names = bench.workspace.reference_names()?;
+    names.retain(|name| bench.workspace.read_reference(name).ok().flatten().is_none_or(|code| builds(&code)));
+    Ok(titled("Working examples to read; editing one makes a copy of it your kernel:", &list(&names)))
 }
 
 /// What the user's settings change about the machine. Empty by default.
@@ -145,7 +172,7 @@ mod tests {
     fn every_function_that_the_prompt_names_is_in_its_header() {
         let (header, name) = (regex::Regex::new(r#"(?m)^"(\w+\.h)": (.*)"#), regex::Regex::new(r"(\w+\()"));
         let (lines, name): (Vec<_>, _) = (header.unwrap().captures_iter(MACHINE).collect(), name.unwrap());
-        assert_eq!(lines.len(), 6);
+        assert_eq!(lines.len(), 9);
         for line in lines {
             let declared = RUNTIME.get_file(&line[1]).unwrap().contents_utf8().unwrap();
             name.find_iter(&line[2]).for_each(|name| assert!(declared.contains(name.as_str()), "{name:?}"));

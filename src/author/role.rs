@@ -34,6 +34,16 @@ pub(crate) trait Author {
         None
     }
 
+    /// Other requests to make at the same time, each with its temperature.
+    fn rivals(&self, _: &Desk, _: &Situation<'_>, _count: usize) -> Result<Vec<(Vec<Message>, f64)>> {
+        Ok(Vec::new())
+    }
+
+    /// The best of several replies.
+    fn choose(&self, _replies: &[Reply], _: &mut Desk) -> Result<usize> {
+        Ok(0)
+    }
+
     /// `None` if the reply shows that the model cannot work in this way.
     fn read(&self, reply: Reply, desk: &Desk, situation: &Situation<'_>) -> Option<Turn>;
 

@@ -5,6 +5,7 @@ use serde::Serialize;
 
 use super::task::{Labelled, Task};
 use super::{Plan, disk, failure, in_parallel, judge};
+use crate::config::Config;
 use crate::lab::observation::Severity;
 use crate::lab::{Boot, Lab, Outcome, Trial};
 use crate::proof::{self, Kernel};
@@ -52,7 +53,8 @@ fn try_kernel(plan: &Plan<'_>, task: &Task, kernel: &Labelled, repeat: u32) -> R
     let folder = tempfile::tempdir().context("cannot make a temporary folder")?;
     let workspace = Workspace::open(folder.path())?;
     let sources = kernel.sources.iter().fold(Sources::default(), |sources, (name, text)| sources.with(name, &**text));
-    let mut config = task.configure(plan.config);
+    // These kernels test the check, and may use the library to be short.
+    let mut config = Config { bare: false, ..task.configure(plan.config) };
     if !kernel.must_pass {
         config.timeout_seconds = config.timeout_seconds.min(QUICK_TIMEOUT_SECONDS);
     }

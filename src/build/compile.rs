@@ -10,7 +10,7 @@ use super::diagnostics::{self, Diagnostic, Severity};
 use super::runner::{self, Runner};
 use super::stage::{CONTROL_ASSEMBLY, CONTROL_C, MAX_OUTPUT_MB, Stage};
 use super::toolchain::{self, Toolchain};
-use super::{Built, Variant, units};
+use super::{Built, Variant, library, units};
 use crate::config::Config;
 use crate::process::programs;
 use crate::symbols::{self, RUNTIME_FOLDER};
@@ -81,11 +81,22 @@ impl Compiler<'_> {
         }
         args.extend(["-o".into(), Stage::output_path(&object_file)]);
         let mut output = self.runner.run(&program, &args)?;
-        let own_names = library_names_redefined(&output.stderr);
+        let headers =
+            if Language::C.is(unit) { library::headers_missed(&output.stderr, self.sources) } else { BTreeSet::new() };
+        if !headers.is_empty() {
+            args.extend(headers.iter().flat_map(|header| ["-include", header]).map(String::from));
+            output = self.runner.run(&program, &args)?;
+        }
+        let own_names = library::names_redefined(&output.stderr);
         if !output.succeeded() && !own_names.is_empty() {
             args.extend(own_names.iter().map(|name| format!("-DMARAGING_OWN_{name}")));
             output = self.runner.run(&program, &args)?;
         }
+        output.stderr.extend(
+            headers
+                .iter()
+                .map(|header| format!("\n{unit}:1: warning: it lacks #include <{header}>, and was built with that")),
+        );
         let bytes = self.stage.take_output(&object_file)?;
         self.runner.rule_out_the_tool(&program, &output, &key, || self.control(unit))?;
         if let Some(limit) = self.runner.limit_reached(&output) {
@@ -202,35 +213,6 @@ fn read_object(unit: &str, key: &str, bytes: &[u8], log: &str) -> Option<Object>
     })
 }
 
-/// The file of the support library that defines `name`.
-pub(super) fn library_unit(name: &str) -> Option<String> {
-    let defines = |source: &str| {
-        source.lines().any(|line| line.starts_with("PUBLIC ") && units::declared_name(line) == Some(name))
-    };
-    let file = RUNTIME.files().find(|file| file.contents_utf8().is_some_and(defines))?;
-    Some(format!("{RUNTIME_FOLDER}{}", file.path().display()))
-}
-
-/// The functions of a support header, such as `gfx.h`.
-pub(crate) fn library_functions(header: &str) -> Option<Vec<&'static str>> {
-    let lines = RUNTIME.get_file(header)?.contents_utf8()?.lines();
-    Some(lines.filter_map(units::declared_name).filter(|name| name.contains(char::is_lowercase)).collect())
-}
-
-/// The names that clash with a support header, as in `static declaration of 'outb' follows non-static declaration`.
-fn library_names_redefined(log: &str) -> BTreeSet<&str> {
-    let clashes = log.lines().filter(|line| {
-        let is_clash = ["note: previous", "error: conflicting", "error: redeclaration", "redeclared as"]
-            .iter()
-            .any(|words| line.contains(words));
-        is_clash && line.starts_with(RUNTIME_FOLDER)
-    });
-    clashes
-        .filter_map(|line| line.split('\'').nth(1))
-        .filter(|name| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'))
-        .collect()
-}
-
 /// `vga_print(42)` compiles and prints garbage. Other conversions stay warnings: `char *vga = 0xB8000` works.
 fn promote_fatal_warnings(mut object: Object) -> Built<Object> {
     for warning in &mut object.warnings {
@@ -238,7 +220,7 @@ fn promote_fatal_warnings(mut object: Object) -> Built<Object> {
         if warning.message.contains("makes pointer from integer")
             && callee.contains("print")
             && !object.defined.contains(callee)
-            && library_unit(callee).is_some()
+            && (callee.starts_with("vga_") || callee.starts_with("serial_"))
         {
             warning.severity = Severity::Error;
             warning.message = format!(

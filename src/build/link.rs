@@ -5,11 +5,11 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use iced_x86::{Decoder, DecoderOptions, Instruction, Register};
 
-use super::compile::{self, Compiler, OBJECTS, Object};
+use super::compile::{Compiler, OBJECTS, Object};
 use super::diagnostics::{self, Diagnostic, Severity};
 use super::stage::Stage;
 use super::units::{self, Units};
-use super::{Built, runner};
+use super::{Built, library, runner};
 use crate::config::Arch;
 use crate::symbols::{self, Executable, RUNTIME_FOLDER};
 use crate::workspace::Language;
@@ -98,13 +98,21 @@ impl Gathered {
                 continue;
             }
             let may_define = |name: &String| {
+                let text = compiler.sources.text(name).unwrap_or_default();
                 missing.iter().any(|symbol| {
-                    compiler.sources.text(name).is_some_and(|text| units::mentions(text, symbol))
-                        && compile::library_unit(symbol).is_none()
+                    units::defines(text, symbol) || (units::mentions(text, symbol) && library::unit(symbol).is_none())
                 })
             };
             errors.extend(self.broken.iter().filter(|(name, _)| may_define(name)).flat_map(|(_, found)| found.clone()));
-            let library: BTreeSet<String> = missing.iter().filter_map(|name| compile::library_unit(name)).collect();
+            errors.extend(
+                missing
+                    .iter()
+                    .filter(|name| compiler.config.bare && library::is_withheld(name))
+                    .map(|name| self.withheld(name, compiler)),
+            );
+            let has_main = self.linked.iter().chain(&self.spare).any(|object| object.defined.contains("main"));
+            let wanted = missing.iter().filter(|name| has_main || *name != "kernel_main");
+            let library: BTreeSet<String> = wanted.filter_map(|name| library::unit(name)).collect();
             if !errors.is_empty() || library.is_empty() {
                 return Ok(if errors.is_empty() { Ok(entry) } else { Err(errors) });
             }
@@ -115,6 +123,17 @@ impl Gathered {
                 }
             }
         }
+    }
+
+    fn withheld(&self, name: &str, compiler: &Compiler<'_>) -> Diagnostic {
+        let unit = self.linked.iter().find(|object| object.undefined.contains(name)).map(|object| object.unit.as_str());
+        let line =
+            unit.and_then(|unit| compiler.sources.text(unit)?.lines().position(|line| units::mentions(line, name)));
+        let message = format!(
+            "this run is bare, so there is no {name}: only {}. Write it yourself",
+            library::BARE_HEADERS.join(", ")
+        );
+        Diagnostic { line: line.map(|index| index as u32 + 1), ..Diagnostic::error(unit, message) }
     }
 
     /// Links the first spare object that is `wanted`, unless a linked one already is.

@@ -3,6 +3,7 @@
 mod compile;
 mod diagnostics;
 mod iso;
+pub(crate) mod library;
 mod link;
 mod log;
 mod microvm;
@@ -24,10 +25,9 @@ use runner::Runner;
 use stage::Stage;
 use toolchain::Toolchain;
 
-pub(crate) use compile::library_functions;
 pub(crate) use diagnostics::{Diagnostic, Severity};
 pub(crate) use iso::grub_config;
-pub(crate) use units::defines_kernel_main;
+pub(crate) use units::defines_entry;
 pub(crate) use users::UsersBuild;
 
 /// A kernel that linked and can be booted. It keeps its sources, so a stale one cannot pass for a new one.

@@ -32,7 +32,14 @@ pub(super) fn plan(sources: &Sources) -> Result<Units, String> {
     let names = |wanted: &dyn Fn(&str, &str) -> bool| -> Vec<String> {
         sources.texts().filter(|(name, text)| wanted(name, text)).map(|(name, _)| name.to_owned()).collect()
     };
-    let kernels = names(&|name, text| Language::C.is(name) && defines_kernel_main(text));
+    let mut kernels = names(&|name, text| Language::C.is(name) && defines(text, "kernel_main"));
+    // A `main` may also be a tool for the host, or a function that a `kernel_main` calls.
+    let is_called =
+        kernels.iter().filter_map(|name| sources.text(name)).any(|text| mentions(&without_comments(text), "main"));
+    let is_chosen =
+        |name: &str| kernels.is_empty() || name == "kernel.c" || *sources.selection() == Selection::Main(name.into());
+    let hosted = names(&|name, text| Language::C.is(name) && !is_called && is_chosen(name) && defines(text, "main"));
+    kernels.extend(hosted);
     let usual = sources.text("kernel.c");
     let roots: Vec<String> = match sources.selection() {
         Selection::Files(names) => {
@@ -64,13 +71,18 @@ pub(super) fn plan(sources: &Sources) -> Result<Units, String> {
     Ok(Units { roots, optional, linker_script })
 }
 
-/// Whether C text defines `kernel_main`, as opposed to declaring or calling it.
-pub(crate) fn defines_kernel_main(source: &str) -> bool {
-    if !source.contains("kernel_main") {
+/// Whether C text has the function at which a kernel begins.
+pub(crate) fn defines_entry(source: &str) -> bool {
+    defines(source, "kernel_main") || defines(source, "main")
+}
+
+/// Whether C text defines a function, as opposed to declaring or calling it.
+pub(super) fn defines(source: &str, function: &str) -> bool {
+    if !mentions(source, function) {
         return false;
     }
     let code = without_comments(source);
-    after_each(&code, "kernel_main").any(|rest| {
+    after_each(&code, function).any(|rest| {
         let after_parameters = rest.trim_start().strip_prefix('(').and_then(|rest| rest.split_once(')'));
         after_parameters.is_some_and(|(_, rest)| rest.trim_start().starts_with('{'))
     })
@@ -207,7 +219,7 @@ mod tests {
             "void kernel_main(void){",
             "char q='\"'; char *u=\"//\"; void kernel_main (int m, /* ) */ void *i) // x\n{",
         ] {
-            assert!(defines_kernel_main(source), "{source}");
+            assert!(defines_entry(source), "{source}");
         }
         for source in [
             "void kernel_main(void);",
@@ -216,7 +228,7 @@ mod tests {
             "void my_kernel_main() {",
             "\"\\\"kernel_main(){\"",
         ] {
-            assert!(!defines_kernel_main(source), "{source}");
+            assert!(!defines_entry(source), "{source}");
         }
     }
 
@@ -243,7 +255,7 @@ mod tests {
         #[test]
         fn adjusting_any_text_keeps_its_lines(source in "(__attribute__|\\(|\\)|interrupt|kernel_main|\\{|/|\\*|\"|'|\\\\|é|\n){0,24}") {
             prop_assert_eq!(with_handlers_off_the_fpu(&source).lines().count(), source.lines().count());
-            prop_assert!(!defines_kernel_main(&source) || source.contains("kernel_main"));
+            prop_assert!(!defines_entry(&source) || source.contains("kernel_main"));
         }
     }
 }

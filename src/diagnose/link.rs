@@ -1,11 +1,6 @@
 //! What to do about the usual build and link errors.
 
-use crate::build::{Diagnostic, library_functions};
-
-const C_LIBRARY: [&str; 22] = [
-    "printf", "sprintf", "snprintf", "puts", "putchar", "getchar", "scanf", "malloc", "calloc", "free", "exit",
-    "abort", "rand", "srand", "sleep", "itoa", "atoi", "abs", "strcat", "sqrt", "sin", "cos",
-];
+use crate::build::{Diagnostic, library};
 
 /// The first error, and advice where the message alone leaves people guessing.
 pub(crate) fn explain_build_failure(diagnostics: &[Diagnostic]) -> String {
@@ -19,10 +14,10 @@ pub(crate) fn explain_build_failure(diagnostics: &[Diagnostic]) -> String {
     }
 }
 
-/// A model that has seen `gfx_rect` expects a `gfx_circle`.
+/// A model that has seen `gfx_rect` expects a `gfx_triangle`.
 fn invented_function(message: &str) -> Option<String> {
     let (family, _) = message.strip_prefix("undefined reference to '")?.split('\'').next()?.split_once('_')?;
-    let functions = library_functions(&format!("{family}.h"))?.join(", ");
+    let functions = library::functions(&format!("{family}.h"))?.join(", ");
     Some(format!("No source defines it, and {family}.h has only {functions}. Use those, or write it."))
 }
 
@@ -30,10 +25,7 @@ fn advice(message: &str) -> Option<&'static str> {
     let quoted = message.split('\'').nth(1).unwrap_or_default();
     Some(if message.starts_with("undefined reference") {
         match quoted {
-            "kernel_main" => "The entry point must be void kernel_main(void), and not static.",
-            _ if C_LIBRARY.contains(&quoted) => {
-                "There is no C library: write that function, or use vga.h, serial.h and string.h."
-            }
+            "kernel_main" => "The entry point must be void kernel_main(void) or int main(void), and not static.",
             _ if quoted.starts_with("__") && (quoted.contains("sf") || quoted.contains("df")) => {
                 "An interrupt handler cannot use floating point; move that into a function that it calls."
             }
@@ -44,7 +36,7 @@ fn advice(message: &str) -> Option<&'static str> {
     } else if message.starts_with("multiple definition") {
         "Define it in one .c file, and declare it `extern` in the header."
     } else if message.contains(".h: No such file") {
-        "There is no C library: only the freestanding headers, such as stdint.h, and vga.h, io.h, serial.h, gfx.h, irq.h and string.h."
+        "There is no such header. Those of the support library are vga.h, io.h and string.h, and unless the run is bare stdio.h, stdlib.h, ctype.h, math.h, time.h, input.h, serial.h, gfx.h and irq.h."
     } else if message.starts_with("too many arguments") && ["vga_print", "serial_print"].contains(&quoted) {
         "It takes no format; vga_printf and serial_printf do."
     } else if message.contains("in section '.bss'") {

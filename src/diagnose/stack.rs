@@ -112,6 +112,14 @@ impl Evidence<'_> {
         let raised = self.state.traps.last_exception.iter().map(|(_, trap)| &trap.registers);
         let frames: Vec<Frame> =
             raised.chain([self.registers()]).flat_map(|registers| self.unwind(registers)).collect();
+        // At its last instruction a function has given its variables up.
+        let is_leaving = |frame: &Frame| {
+            matches!(self.instruction(frame.address).mnemonic(), Mnemonic::Ret | Mnemonic::Iretd | Mnemonic::Iretq)
+        };
+        let frames: Vec<&Frame> = frames
+            .iter()
+            .filter(|frame| self.call_before(frame.address.wrapping_add(1)).is_some() || !is_leaving(frame))
+            .collect();
         for place in places.iter_mut().take(FRAMES_WITH_VARIABLES) {
             if let Some(frame) = frames.iter().find(|frame| {
                 [frame.address, frame.address.wrapping_sub(1)]

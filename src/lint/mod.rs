@@ -11,14 +11,15 @@ mod tree;
 
 use crate::text;
 use crate::workspace::Language;
-use crate::workspace::RUNTIME;
+
+pub(crate) use tree::functions;
 
 const MAX_VIOLATIONS: usize = 20;
 
 #[rustfmt::skip]
-const LIBC_HEADERS: [&str; 20] = [
-    "assert.h", "conio.h", "ctype.h", "dos.h", "errno.h", "fcntl.h", "inttypes.h", "locale.h", "malloc.h", "math.h",
-    "memory.h", "pthread.h", "setjmp.h", "signal.h", "stdio.h", "stdlib.h", "strings.h", "time.h", "unistd.h", "wchar.h",
+const LIBC_HEADERS: [&str; 12] = [
+    "dos.h", "errno.h", "fcntl.h", "inttypes.h", "locale.h", "malloc.h", "memory.h", "pthread.h", "setjmp.h", "signal.h",
+    "strings.h", "wchar.h",
 ];
 
 #[derive(Debug, PartialEq)]
@@ -51,8 +52,7 @@ impl Mention {
         } else if file.contains('/') {
             Some(Fault::Subfolder)
         } else {
-            let exists = || beside.iter().any(|name| name == file) || RUNTIME.contains(file);
-            (LIBC_HEADERS.contains(&file) && !exists()).then_some(Fault::Libc)
+            (LIBC_HEADERS.contains(&file) && beside.iter().all(|name| name != file)).then_some(Fault::Libc)
         }
     }
 
@@ -63,8 +63,7 @@ impl Mention {
                 "is in a folder, but os/ is flat and there are no system headers. Use a flat name such as font.h."
             }
             Fault::Libc => {
-                "belongs to a C library, and a kernel has none. Use stdint.h, stddef.h, stdbool.h, stdarg.h, \
-                 string.h or vga.h, or write the function yourself."
+                "belongs to a whole C library, and a kernel has none. Leave it out, and write the function yourself."
             }
         };
         format!("{}: `{}` {why}", self.directive, text::one_line(&self.file, 80))

@@ -1,6 +1,6 @@
-//! Asks the C syntax tree which suspects the compiler would never act on.
+//! Asks the C syntax tree which suspects the compiler would never act on, and where functions lie.
 
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 use std::time::{Duration, Instant};
 
 use tree_sitter::{Node, ParseOptions, ParseState, Parser, Tree};
@@ -20,6 +20,18 @@ pub(super) fn drop_harmless(text: &str, suspects: Vec<(Mention, Fault)>) -> Vec<
         Instant::now() > deadline || !is_harmless(tree.root_node(), text, mention.offset, *fault)
     };
     suspects.into_iter().filter(stands).take(MAX_VIOLATIONS).collect()
+}
+
+/// Each function that is defined at the top level: its name and its whole text.
+pub(crate) fn functions(text: &str) -> Vec<(&str, Range<usize>)> {
+    let Some(tree) = parse(text, Instant::now() + TIME_LIMIT) else { return Vec::new() };
+    let mut cursor = tree.walk();
+    let definitions = tree.root_node().children(&mut cursor).filter(|node| node.kind() == "function_definition");
+    let named = definitions.filter_map(|definition| {
+        let name = std::iter::successors(Some(definition), |node| node.child_by_field_name("declarator")).last()?;
+        Some((text.get(name.byte_range())?, definition.byte_range()))
+    });
+    named.collect()
 }
 
 fn parse(text: &str, deadline: Instant) -> Option<Tree> {

@@ -93,6 +93,7 @@ impl Discovery {
             context_tokens: sizes.into_iter().find_map(context_size),
             vision: props["modalities"]["vision"].as_bool(),
             supports_tools: template["supports_tools"].as_bool().map(|offers| offers && keeps_calls),
+            slots: props["total_slots"].as_u64().and_then(|slots| slots.try_into().ok()),
         })
     }
 
@@ -108,7 +109,13 @@ impl Discovery {
             }
         }
         let can = |what: &str| shown["capabilities"].as_array().map(|all| all.contains(&what.into()));
-        Ok(ServerInfo { model: model.to_owned(), context_tokens, vision: can("vision"), supports_tools: can("tools") })
+        Ok(ServerInfo {
+            model: model.to_owned(),
+            context_tokens,
+            vision: can("vision"),
+            supports_tools: can("tools"),
+            slots: None,
+        })
     }
 
     /// `studio` is LM Studio's own list, which alone says what is loaded.
@@ -129,6 +136,7 @@ impl Discovery {
             &offer["context_window"],
         ];
         ServerInfo {
+            slots: None,
             model: model.to_owned(),
             context_tokens: sizes.into_iter().find_map(context_size),
             vision: entry["capabilities"]["vision"].as_bool(),

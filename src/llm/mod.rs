@@ -112,6 +112,8 @@ pub(crate) struct ServerInfo {
     pub(crate) context_tokens: Option<u32>,
     pub(crate) vision: Option<bool>,
     pub(crate) supports_tools: Option<bool>,
+    /// How many requests it works on at once.
+    pub(crate) slots: Option<u32>,
 }
 
 /// A request that only its sender can mend. Found by downcasting the error of `complete`.

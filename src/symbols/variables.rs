@@ -35,10 +35,8 @@ impl Frame {
 
 pub(super) fn of_frame(dwarf: &Dwarf<'_>, frame: &Frame, memory: Memory<'_>, name_at: Namer<'_>) -> Vec<Variable> {
     let known = locals(dwarf, frame, memory).into_iter().filter(|(_, value)| !matches!(value.place, Place::Lost));
-    known
-        .take(MAX_VARIABLES)
-        .map(|(name, value)| Variable { name, value: value.show(memory, name_at, VALUE_CHARACTERS) })
-        .collect()
+    let shown = known.map(|(name, value)| Variable { name, value: value.show(memory, name_at, VALUE_CHARACTERS) });
+    shown.filter(|variable| variable.value != "?").take(MAX_VARIABLES).collect()
 }
 
 /// The arguments, then the locals from the outermost block inwards.

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::bookmark::Bookmark;
 use super::diff;
-use crate::build::defines_kernel_main;
+use crate::build::defines_entry;
 use crate::workspace::checkpoints::{Author, Checkpoint, Checkpoints};
 use crate::workspace::{Language, Selection, Sources, Workspace};
 
@@ -75,7 +75,7 @@ impl Draft {
         match &mut self.selection {
             Selection::Project => {}
             Selection::Files(files) if files.iter().any(|file| file == name) => {}
-            _ if Language::C.is(name) && defines_kernel_main(source) => self.selection = Selection::Main(name.into()),
+            _ if Language::C.is(name) && defines_entry(source) => self.selection = Selection::Main(name.into()),
             Selection::Main(main) if main == name => self.selection = Selection::Auto,
             // The new file is wanted, and a fixed list would leave it out.
             Selection::Files(files) if Language::C.is(name) => files.push(name.to_owned()),

@@ -10,12 +10,13 @@ use anyhow::Result;
 
 use crate::check::Step;
 use crate::config::{Config, Proof, ToolSet};
+use crate::error::Refusal;
 use crate::event::{Event, Events, Played, Summary};
 use crate::lab::observation::Diagnostic;
 use crate::lab::{Boot, Lab, Observation, Trial};
 use crate::proof::{self, Demand, Judged, Judgement, Proved, Shortfall, Spec};
 use crate::workspace::checkpoints::{Author, Change};
-use crate::workspace::{SourceName, Sources, Workspace};
+use crate::workspace::{Selection, SourceName, Sources, Workspace};
 use crate::{journal, text};
 use clearance::Clearance;
 use draft::Draft;
@@ -261,6 +262,21 @@ impl Workbench {
             return Err(no);
         }
         Ok(Ok(Granted { proved, screenshot, played }))
+    }
+
+    /// How far the sources would get through the check with `code` as the kernel. Higher is better; no file changes.
+    pub(crate) fn rank(&mut self, name: &str, code: &str) -> Result<(u8, usize)> {
+        let sources = self.draft.sources()?.with(name, code).selecting(Selection::Main(name.into()));
+        self.clearance.build()?;
+        match self.clearance.boot(&sources) {
+            Err(no) if no.is::<Refusal>() => return Ok((0, 0)),
+            cleared => cleared?,
+        }
+        let seen = self.lab.run(&sources, &Trial::glance(Boot::Direct, self.spec.check()).verdict_only())?;
+        Ok((
+            proof::flaw(&seen).map_or(u8::MAX, |flaw| flaw.rank()),
+            seen.checks.iter().filter(|check| check.passed).count(),
+        ))
     }
 
     /// If the best kernel so far fails only a step that the model wrote, puts it back and returns that step.

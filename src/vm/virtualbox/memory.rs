@@ -105,7 +105,7 @@ mod tests {
     fn an_operand_that_looks_like_hlt_is_not_one() {
         // Data, then at a label: mov -12(%ebp), %eax; hlt; nop
         let code = Code { sections: vec![(0x100, vec![0xB8, 0x8B, 0x45, 0xF4, 0xF4, 0x90])], labels: vec![0x101] };
-        let halts: Vec<u64> = (0xFF..0x108).filter(|&address| code.follows_hlt(address)).collect();
+        let halts: Vec<u64> = (0xFF..0x108).filter(|&address| code.follows_hlt(address, 32)).collect();
         assert_eq!(halts, [0x105]);
     }
 
@@ -139,7 +139,7 @@ mod tests {
         #[test]
         fn bytes_that_only_start_like_elf_hold_no_code(class in 1..3_u8, rest: Vec<u8>, address: u64) {
             let bytes = [&[0x7F, b'E', b'L', b'F', class, 1, 1], &rest[..]].concat();
-            assert!(!Code::in_iso(&bytes).follows_hlt(address));
+            assert!(!Code::in_iso(&bytes).follows_hlt(address, 32));
             let file = tempfile::tempfile().unwrap();
             file.write_all_at(&bytes, 0).unwrap();
             assert!(Core::parse(file).is_none_or(|core| core.read(&Registers::default(), address, 4).is_none()));

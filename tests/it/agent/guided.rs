@@ -9,12 +9,16 @@ fn code(kernel: &str) -> Answer {
 }
 
 // The examples that the model is shown, so the tests also prove those right.
+fn example(file: &str) -> Answer {
+    Answer::text(&file[file.find("```").unwrap()..])
+}
+
 fn typing_example() -> Answer {
-    Answer::text(include_str!("../../../prompts/guided-keys-example.md"))
+    example(include_str!("../../../prompts/guided/keys.md"))
 }
 
 fn drawing_example() -> Answer {
-    Answer::text(include_str!("../../../prompts/guided-graphics-example.md"))
+    example(include_str!("../../../prompts/guided/graphics.md"))
 }
 
 fn without_tools(answers: impl IntoIterator<Item = Answer>) -> ModelServer {
@@ -120,4 +124,26 @@ fn no_check_is_asked_for_if_the_user_gave_one() {
     let server = without_tools([typing_example()]);
     let ran = run(&project, &server, &["show each key's code", "--check", "check.toml"]).exits(0);
     assert_eq!(json!([summary(&ran)["proof"], server.check_requests()]), json!(["checks", []]));
+}
+
+#[test]
+fn of_several_candidates_the_one_that_gets_furthest_is_written() {
+    let project = Project::new();
+    let server = without_tools([code(&printing("wrong")), code("int main(void) { oops }\n"), code(HELLO)]);
+    let ran = run(&project, &server, &[GOAL, "--expect", "hello", "--candidates", "3"]).exits(0);
+    assert_eq!((&summary(&ran)["iterations"], project.read("os/kernel.c")), (&json!(1), HELLO.into()));
+    let requests: std::collections::HashSet<_> = server.requests().iter().map(ToString::to_string).collect();
+    assert_eq!(requests.len(), 3);
+}
+
+#[test]
+fn the_prompt_holds_only_the_calls_that_the_check_needs_and_the_run_offers() {
+    let first_request = |options: &[&str]| {
+        let server = without_tools([code(HELLO)]).checking([json!([{"expect_serial": "hi"}])]);
+        run(&Project::new(), &server, &[&["send hi", "--max-iterations", "1"], options].concat());
+        server.requests()[0].to_string()
+    };
+    let (hosted, bare) = (first_request(&[]), first_request(&["--bare", "--arch", "x86_64"]));
+    assert!(hosted.contains("serial_printf") && !hosted.contains("gfx_") && !hosted.contains("read_key"), "{hosted}");
+    assert!(bare.contains("long mode") && bare.contains("LINE_STATUS") && !bare.contains("serial_printf"), "{bare}");
 }

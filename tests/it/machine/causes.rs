@@ -101,3 +101,63 @@ fn an_error_of_the_assembler_has_a_file_and_a_remedy() {
         observe(&project("int count;\n__asm__(\".asciz \\\"x\\\"\");\nvoid kernel_main(void) { count++; }"), &[]);
     assert!(seen["diagnostics"][0]["file"] == "kernel.c" && text(&seen["diagnosis"]).contains(".text"), "{seen:#}");
 }
+
+#[test]
+fn an_entry_that_changed_without_a_flush_is_found_and_one_with_a_flush_is_not() {
+    let source = r#"
+        char frames[2][4096] __attribute__((aligned(4096))) = {"old", "new"};
+        void show(char *frame) { pages[1023] = (uint32_t)frame | 3; FLUSH; vga_print((char *)0x3FF000); } // here
+        void kernel_main(void) { paging(0, 1023); show(frames[0]); show(frames[1]); }"#;
+    is_blamed("stale-tlb", "0x3ff000 was changed in show", &source.replace("FLUSH", ""));
+    assert_eq!(observe(&project(&source.replace("FLUSH", "paging(0, 0)")), &[])["diagnosis"], "");
+}
+
+#[test]
+fn a_failed_check_is_tried_again_with_range_checks_and_a_passed_one_is_not() {
+    let project = project(
+        "struct { int slots[4], total; } shelf;
+        void kernel_main(void) { for (int i = 0; i <= 4; i++) shelf.slots[i] = 7; vga_print_int(shelf.total); }",
+    );
+    let seen = observe(&project, &["--expect", "0"]);
+    assert_eq!(json!([seen["cause"]["kind"], seen["cause"]["line"]]), json!(["out-of-range", 3]), "{seen:#}");
+    assert!(text(&seen["diagnosis"]).contains("(i=4)"), "{seen:#}");
+    assert_eq!(observe(&project, &["--expect", "7"])["diagnosis"], "");
+}
+
+#[test]
+fn a_kernel_that_works_only_without_optimisation_is_told_so() {
+    let project = project(
+        r#"int value;
+        void kernel_main(void) { value = 1; __asm__ volatile("movl $2, value"); vga_print_int(value); }"#,
+    );
+    project.write("maraging.toml", "optimize = 'O2'");
+    assert_eq!(observe(&project, &["--expect", "2"])["cause"]["kind"], "needs-no-optimisation");
+}
+
+#[test]
+fn text_in_the_colour_bytes_or_below_the_screen_is_pointed_out() {
+    for (store, said) in [
+        ("[i] = c << 8 | 15", "\"hello\" was written into the colour bytes"),
+        ("[2000 + i] = 15 << 8 | c", "\"hello\" was written to row 25"),
+    ] {
+        let source = format!(
+            "void kernel_main(void) {{ for (int i = 0, c; (c = \"hello\"[i]); i++) ((short *)0xB8000){store}; }}"
+        );
+        let seen = observe(&project(&source), &["--expect", "hello"]);
+        assert!(text(&seen["diagnosis"]).contains(said), "{seen:#}");
+    }
+}
+
+#[test]
+fn a_stack_that_grows_out_of_its_array_is_named() {
+    let seen = observe(
+        &project(
+            r#"char spare[4096] = {1}, stack[512] = {1};
+            int deep(int left) { volatile char room[64]; room[0] = left; return left ? deep(left - 1) : 1 / room[0]; }
+            void task(void) { deep(8); }
+            void kernel_main(void) { __asm__ volatile("mov %0, %%esp; xor %%ebp, %%ebp; call task" : : "r"(stack + 512)); }"#,
+        ),
+        &[],
+    );
+    assert!(text(&seen["diagnosis"]).contains("began in `stack`, which holds 512 bytes"), "{seen:#}");
+}

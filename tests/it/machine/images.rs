@@ -55,27 +55,20 @@ fn what_cannot_boot_is_named() {
         .run(&["try", "--kernel", "kernel.elf"])
         .exits(1)
         .says("no Multiboot header");
-    let project = made_elsewhere(STUB, "-m64");
+    let project = Project::new();
     project.write("empty", "");
     project.write("notes.txt", "hello ".repeat(9000));
     project.write("data/efi.img", [0; 4096]);
-    for (name, extra) in [("data.iso", &[][..]), ("uefi.iso", &["-e", "efi.img", "-no-emul-boot"])] {
-        let made = Command::new("xorriso")
-            .args(["-as", "mkisofs", "-o", name, "data"])
-            .args(extra)
-            .current_dir(project.root())
-            .output();
-        assert!(made.unwrap().status.success());
-    }
+    let made =
+        Command::new("xorriso").args(["-as", "mkisofs", "-o", "data.iso", "data"]).current_dir(project.root()).output();
+    assert!(made.unwrap().status.success());
     for (flag, file, words) in [
-        ("--kernel", "kernel.elf", "64-bit"),
         ("--kernel", "empty", "is empty"),
         ("--kernel", "notes.txt", "not an ELF"),
         ("--kernel", "missing", "cannot be read"),
         ("--iso", "empty", "is empty"),
         ("--iso", "notes.txt", "not an ISO"),
         ("--iso", "data.iso", "no boot record"),
-        ("--iso", "uefi.iso", "64-bit-only"),
     ] {
         project.run(&["try", flag, file]).exits(2).says(file).says(words);
     }
@@ -116,7 +109,11 @@ fn memtest_and_ipxe_boot_and_their_text_is_read() {
 }
 
 #[test]
-fn an_iso_that_switches_to_long_mode_is_named_as_64_bit_only() {
+fn an_iso_without_symbols_that_switches_to_long_mode_gets_a_64_bit_processor() {
     let iso = packaged("memtest86+/usr/lib/memtest86+/memtest86+x64.iso");
-    Project::new().run(&["try", "--iso", &iso]).exits(1).says("64-bit-only");
+    passes(
+        &Project::new(),
+        &["expect_cpu = 'long_mode'", "expect_text = 'Memtest86+'", "wait_ms = 1"],
+        &["--iso", &iso],
+    );
 }

@@ -3,9 +3,13 @@
 mod build;
 mod cases;
 mod causes;
+mod debugging;
+mod hosted;
 mod hostile;
 mod images;
 mod input;
+mod long_mode;
+mod mutations;
 mod rules;
 mod screens;
 mod speed;

@@ -71,18 +71,15 @@ struct Run {
 }
 
 impl Run {
-    fn start(sandbox: &str) -> Self {
+    fn start(option: &str) -> Self {
         let ((answers, next_answer), (result, results)) = (channel(), channel());
         let server = ModelServer::start(Props::default(), move |request| {
             let _ = result.send(request["messages"].as_array().unwrap().last().unwrap()["content"].to_string());
             next_answer.recv().unwrap_or_else(|_| Answer::silence())
         });
         let project = Project::new();
-        let child = project
-            .command(&["hello", "--api-url", &server.url(), "--sandbox", sandbox])
-            .stdout(Stdio::null())
-            .spawn()
-            .unwrap();
+        let child =
+            project.command(&["hello", "--api-url", &server.url(), option]).stdout(Stdio::null()).spawn().unwrap();
         results.recv().unwrap();
         Self { child, answers, results, _server: server, _project: project }
     }
@@ -117,22 +114,21 @@ fn try_once(project: &Project, source: &str, args: &[&str], outcome: &str) -> Du
 #[test]
 #[ignore = "a benchmark: run it with --release on an idle machine"]
 fn the_cycle_against_the_bare_commands() {
-    let (bare, tried, unconfined) = (Project::new(), Project::new(), Project::new());
+    let (bare, tried) = (Project::new(), Project::new());
     bare.write("boot.s", STUB);
     assert!(command(&bare, "as --32 boot.s -o boot.o").status().unwrap().success());
     // A run for each kind of work, since a longer history makes a longer request.
-    let [run, unconfined_run, hurried_run] = ["seccomp", "none", "seccomp"].map(Run::start);
+    let [run, unconfined_run, hurried_run, wide_run] =
+        ["--arch=i386", "--sandbox=none", "--arch=i386", "--arch=x86_64"].map(Run::start);
     let works: [(&str, &dyn Fn(usize) -> Duration); 10] = [
         ("baseline", &|round| baseline(&bare, round)),
         ("edit to observation", &|round| run.edit(round)),
+        ("edit to observation, x86-64", &|round| wide_run.edit(round)),
         ("edit to observation, --sandbox none", &|round| unconfined_run.edit(round)),
         ("edit to observation, a model that takes no time", &|round| {
             (hurried_run.edit(round + 100), hurried_run.edit(round + 200)).1
         }),
         ("try, hello", &|round| try_once(&tried, &hello(round, ""), &[], "halted")),
-        ("try, hello, --sandbox none", &|round| {
-            try_once(&unconfined, &hello(round, ""), &["--sandbox", "none"], "halted")
-        }),
         ("try, hello in a new workspace", &|round| try_once(&Project::new(), &hello(round, ""), &[], "halted")),
         ("try, hello that ends in a loop", &|round| try_once(&tried, &hello(round, "for (;;) {}"), &[], "running")),
         ("try, triple fault", &|round| try_once(&tried, &hello(round, "zero = 7 / zero;"), &[], "crashed")),

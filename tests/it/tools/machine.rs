@@ -112,3 +112,27 @@ fn a_crash_on_a_key_is_not_taken_as_fixed_by_a_boot_without_keys() {
     Talk::scripted(&project, &[], [Answer::call("input", json!({"keys": "a"})), edit]).told(&["#UD", "steady"]);
     assert!(!project.run(&["memory"]).exits(0).stdout.contains("Fixed by"));
 }
+
+#[test]
+fn inspect_reads_expressions_and_code_and_runs_to_a_line_or_a_change() {
+    let project = Project::with_kernel(
+        "enum state { FREE, BUSY };\nstruct task { enum state state; char name[8]; unsigned low : 3, high : 5; struct task *next; };\n\
+         struct task tasks[2] = {{FREE, \"idle\", 1, 9, &tasks[1]}, {FREE, \"shell\", 0, 0, 0}};\nint current = 1;\n\
+         void wake(struct task *task, int round) {\n    task->state = round ? BUSY : FREE;\n}\n\
+         void kernel_main(void) {\n    for (int i = 0; i < 2; i++) wake(&tasks[i], i);\n    *(short *)0xB8000 = 0x0741;\n}\n",
+    );
+    let asked_and_told = [
+        ("tasks[current].state", "tasks[current].state = BUSY"),
+        ("tasks[0]", "{state=FREE, name=\"idle\", low=1, high=9, next=0x"),
+        ("tasks[0].next->nmae", "there are: state, name"),
+        ("code wake", "kernel.c:6  task->state"),
+        ("paging 0xB8000", "Paging is off"),
+        ("until kernel.c:6", "round=0"),
+        ("until wake", "round=1"),
+        ("task->name", "\"shell\""),
+        ("until tasks[1].state", "Paused. tasks[1].state = BUSY\nwake at kernel.c:"),
+        ("until wake", "was not reached"),
+    ];
+    let answers = asked_and_told.map(|(what, _)| Answer::call("inspect", json!({ "what": what })));
+    Talk::scripted(&project, &[], answers).told(&asked_and_told.map(|(_, told)| told));
+}

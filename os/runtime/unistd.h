@@ -1,0 +1,5 @@
+/* Sleeping. */
+#pragma once
+
+unsigned sleep(unsigned seconds);
+int usleep(unsigned microseconds);
