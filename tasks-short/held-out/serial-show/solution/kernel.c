@@ -1,0 +1,6 @@
+#include <stdio.h>
+#include "serial.h"
+
+int main(void) {
+    for (;;) putchar(serial_getc());
+}
