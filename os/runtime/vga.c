@@ -94,7 +94,8 @@ PUBLIC void vga_putc(char character)
     move_cursor();
 }
 
-PUBLIC void maraging_print(const char *text)
+/* Inlined, so that a bad pointer faults in the function that the kernel called. */
+static inline __attribute__((always_inline)) void print(const char *text)
 {
     while (*text) {
         int length = draw_utf8((const uint8_t *)text);
@@ -104,9 +105,14 @@ PUBLIC void maraging_print(const char *text)
     move_cursor();
 }
 
+PUBLIC void maraging_print(const char *text)
+{
+    print(text);
+}
+
 PUBLIC void vga_print(const char *text)
 {
-    maraging_print(text);
+    print(text);
 }
 
 PUBLIC void vga_print_int(int number)

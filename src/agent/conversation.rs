@@ -80,15 +80,9 @@ impl Conversation {
         let (messages, started) = (self.state.history.messages(), Instant::now());
         let max_tokens = Some(self.budget.reply_tokens(messages));
         let (own, others) = std::thread::scope(|scope| {
-            let (client, temperature, no_thinking) = (&self.client, self.temperature, options.no_thinking);
+            let (client, temperature) = (&self.client, self.temperature);
             let ask = move |(messages, warmth): &(Vec<Message>, f64)| {
-                let request = Request {
-                    messages,
-                    max_tokens,
-                    temperature: temperature.or(Some(*warmth)),
-                    no_thinking,
-                    ..Request::default()
-                };
+                let request = Request { messages, max_tokens, temperature: temperature.or(Some(*warmth)), ..options };
                 let reply = client.complete(&request, &mut |_| {}).ok()?;
                 Some((reply.usage.unwrap_or_else(|| budget::count_usage(messages, &[], &reply)), reply))
             };

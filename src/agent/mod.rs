@@ -164,10 +164,10 @@ impl Agent {
         compact::pose_goal(talk, desk, author)?;
         edits::mention(talk, desk, author)?;
         compact::if_full(talk, desk, author)?;
-        let (temperature, no_thinking) = (author.temperature(&talk.situation()), talk.state.overthought);
+        let options = author.options(&talk.situation());
         let wanted = talk.rivals_wanted(&desk.bench.config);
         let rivals = if wanted > 0 { author.rivals(desk, &talk.situation(), wanted)? } else { Vec::new() };
-        let options = Request { temperature, no_thinking, ..Request::default() };
+        let options = Request { no_thinking: options.no_thinking || talk.state.overthought, ..options };
         let reply = match talk.ask(options, &rivals, |replies| author.choose(replies, desk)) {
             Ok(reply) => reply,
             Err(error) => return self.mend(error),

@@ -19,6 +19,10 @@ const REPLY_TOKENS: u32 = 400;
 /// The likeliest check first, and another one in its place.
 const TEMPERATURES: [f64; 2] = [0.0, 0.7];
 const INPUT_STEPS: [&str; 5] = ["keys", "serial", "mouse", "udp", "wait_ms"];
+/// What a reply may say that the kernel reads, and the kind of step that gives it. Said first, it is seldom forgotten.
+const INPUTS: [(&str, &str); 4] = [("keys", "keys"), ("line", "keys"), ("mouse", "mouse"), ("serial", "serial")];
+/// A model takes a shape's far edge for part of it.
+const PIXEL_SLACK: u8 = 2;
 
 /// Freezes the first usable check that `ask` gives. Else returns why there is none.
 pub(crate) fn write(
@@ -26,19 +30,35 @@ pub(crate) fn write(
     earlier_goals: &[String],
     mut ask: impl FnMut(Request<'_>) -> Result<Reply>,
 ) -> Result<Option<String>> {
-    let (goal, schema) = (bench.spec.goal.clone(), schema(&bench.config));
+    let (goal, mut schema) = (bench.spec.goal.clone(), schema(&bench.config));
     let (mut messages, examples) = opening(&bench.config, earlier_goals, &goal);
     let temperature = Some(TEMPERATURES[usize::from(bench.spec.ledger().asked > 0)]);
     let max_tokens = Some(REPLY_TOKENS);
     let mut problem = String::new();
     for _ in 0..ATTEMPTS {
         let json_schema = Some(&schema);
-        let reply =
-            ask(Request { messages: &messages, tools: &[], json_schema, max_tokens, temperature, no_thinking: true })?;
+        let reply = ask(Request {
+            messages: &messages,
+            json_schema,
+            max_tokens,
+            temperature,
+            no_thinking: true,
+            ..Request::default()
+        })?;
         // A server that does not keep to the schema would not do so the next time either.
         let Some(written) = written_steps(&reply.text) else { return Ok(Some("the reply held no steps".into())) };
         if written.is_empty() && proof::quotations(&goal).is_empty() {
             return Ok(Some("the model found nothing in the goal that can be checked".into()));
+        }
+        if let Some(kind) = untested_input(&reply.text, &written).filter(|_| !bench.config.freeze_sources) {
+            problem = format!("the kernel must read input, and the steps expect no answer to `{kind}`");
+            // A small model would repeat itself whatever it was told, so the grammar leaves it no choice.
+            let is_answer = |name: &str| {
+                name.starts_with("expect_") && name != "expect_no_text" && check::is_possible(name, &bench.config)
+            };
+            let pair = [step_schema(|name| name == kind), step_schema(is_answer)];
+            schema["properties"]["steps"] = json!({"type": "array", "prefixItems": pair, "minItems": 2, "maxItems": 2});
+            continue;
         }
         let steps = tools::read_steps(written).and_then(|steps| tied_to_goal(steps, &goal, &examples));
         match steps.and_then(|steps| bench.freeze(steps)) {
@@ -56,7 +76,25 @@ fn schema(config: &Config) -> Value {
     let offers =
         |kind: &str| check::is_possible(kind, config) && !(config.freeze_sources && INPUT_STEPS.contains(&kind));
     let steps = json!({"type": "array", "items": step_schema(offers), "maxItems": MAX_STEPS});
-    json!({"type": "object", "properties": {"steps": steps}, "required": ["steps"], "additionalProperties": false})
+    let inputs: Vec<_> = ["none"].into_iter().chain(INPUTS.map(|(input, _)| input)).collect();
+    let properties = json!({
+        "input": {"type": "string", "enum": inputs},
+        "output": {"type": "string", "enum": ["text", "pixels", "serial", "packets"]},
+        "steps": steps,
+    });
+    json!({"type": "object", "properties": properties, "required": ["input", "output", "steps"], "additionalProperties": false})
+}
+
+/// The kind of step that the reply's own `input` calls for, if no expectation follows one.
+fn untested_input(reply: &str, steps: &[Map<String, Value>]) -> Option<&'static str> {
+    let input = first_json(reply)?["input"].take();
+    let (_, kind) = INPUTS.into_iter().find(|(name, _)| input == *name)?;
+    let mut names = steps.iter().flat_map(Map::keys).skip_while(|name| INPUTS.iter().all(|(_, gives)| name != gives));
+    (!names.any(|name| name.starts_with("expect_"))).then_some(kind)
+}
+
+fn first_json(reply: &str) -> Option<Value> {
+    serde_json::Deserializer::from_str(&reply[reply.find(['{', '['])?..]).into_iter().next()?.ok()
 }
 
 /// The messages, and the texts that the examples expect. In the prompt's file, a line `Goal: …` and the next are a turn.
@@ -81,8 +119,7 @@ fn said(text: String) -> Message {
 
 /// Also takes the arguments of `finish`, which a server without a grammar lets a model fall into.
 fn written_steps(reply: &str) -> Option<Vec<Map<String, Value>>> {
-    let value: Value =
-        serde_json::Deserializer::from_str(&reply[reply.find(['{', '['])?..]).into_iter().next()?.ok()?;
+    let value = first_json(reply)?;
     let steps = match (&value, &value["steps"], &value["expect"]) {
         (Value::Array(steps), ..) | (_, Value::Array(steps), _) => steps.clone(),
         (.., Value::Array(texts)) => {
@@ -108,6 +145,9 @@ fn tied_to_goal(written: Vec<Step>, goal: &str, examples: &[String]) -> Result<V
     let mut steps: Vec<Step> = Vec::new();
     for step in written {
         let mut step = without_made_up_style(step, goal);
+        if let Step::ExpectPixel { within, .. } = &mut step {
+            *within = Some(PIXEL_SLACK);
+        }
         let follows_input = steps.iter().any(Step::moves_the_guest_on);
         if let Some(text) = expected_text(&mut step) {
             let spelt = spelling::as_in_goal(text, goal, follows_input);

@@ -1,5 +1,7 @@
 //! Guided mode, for models that cannot call tools: each reply's code block becomes `kernel.c` and is proposed.
 
+use std::mem::take;
+
 use anyhow::Result;
 use serde_json::json;
 
@@ -8,8 +10,10 @@ use super::{code_block, primer, prompts};
 use crate::check::Step;
 use crate::config::ToolSet;
 use crate::event::Event;
-use crate::llm::{Message, Reply, ToolSchema};
-use crate::proof::{self, Shortfall};
+use crate::lab::Observation;
+use crate::llm::{Message, Reply, Request, ToolSchema};
+use crate::proof::{self, Demand, Shortfall, Spec};
+use crate::text;
 use crate::tools::Desk;
 use crate::workbench::Workbench;
 
@@ -18,6 +22,7 @@ const KERNEL: &str = "kernel.c";
 const FAILURES_PER_FRESH_START: u32 = 3;
 /// The machine's facts take longer to read than the rest of a printing goal's prompt, so they wait for this many failures.
 const FAILURES_BEFORE_FACTS: u32 = 2;
+const SHOWN_CHARACTERS: usize = 300;
 const LONG_KERNEL_BYTES: usize = 1200;
 /// By failures so far: the likeliest reply first, and then not the same one again.
 const TEMPERATURES: [f64; 4] = [0.0, 0.3, 0.6, 0.8];
@@ -52,7 +57,7 @@ impl Author for Guided {
             &if others.is_empty() { String::new() } else { prompts::files(&others) },
             &kernel,
             failure,
-            &demanding(if failure.is_empty() { WRITE } else { REWRITE }, bench.spec.check()),
+            &demanding(if failure.is_empty() { WRITE } else { REWRITE }, &bench.spec),
         ]);
         let mut messages = primer::messages(bench, situation.failures >= FAILURES_BEFORE_FACTS)?;
         messages.push(Message::User { text: request });
@@ -90,8 +95,10 @@ impl Author for Guided {
         situation.turns > 0 && situation.failures > 0 && situation.failures.is_multiple_of(FAILURES_PER_FRESH_START)
     }
 
-    fn temperature(&self, situation: &Situation<'_>) -> Option<f64> {
-        Some(TEMPERATURES[(situation.failures as usize).min(TEMPERATURES.len() - 1)])
+    /// Code in a thought would end the reply, and a boot is a cheaper test than a thought.
+    fn options(&self, situation: &Situation<'_>) -> Request<'static> {
+        let temperature = Some(TEMPERATURES[(situation.failures as usize).min(TEMPERATURES.len() - 1)]);
+        Request { temperature, no_thinking: true, ends_with_code: true, ..Request::default() }
     }
 
     fn read(&self, reply: Reply, desk: &Desk, _: &Situation<'_>) -> Option<Turn> {
@@ -109,7 +116,7 @@ impl Author for Guided {
 
     fn act(&self, turn: &Turn, desk: &mut Desk, situation: &Situation<'_>) -> Result<Acted> {
         let code = kernel_in(&turn.text, &desk.bench).unwrap_or_default();
-        let results = desk.carry_out(|desk| {
+        let mut results = desk.carry_out(|desk| {
             let tool = "write_file";
             desk.bench.events.emit(Event::Action { tool: tool.into(), subject: KERNEL.into(), why: String::new() })?;
             let (tool, outcome) = match desk.write(KERNEL, &code) {
@@ -119,10 +126,17 @@ impl Author for Guided {
             Ok(vec![desk.result_or_refusal(tool, outcome)?])
         })?;
         let bench = &desk.bench;
+        if let Some(Shortfall::Fails(Demand::FrozenCheck, failed)) = &desk.reply.shortfall
+            && let Some(at) =
+                bench.spec.check().iter().position(|step| step.to_string() == *failed && bench.spec.is_worked_out(step))
+            && let Some(seen) = bench.last_observation().filter(|seen| seen.diagnosis.is_empty())
+        {
+            results[0].text = without_the_answer(&bench.spec.check()[..at], seen, &bench.spec.goal);
+        }
         let facts_are_due = primer::is_hosted(bench) && situation.failures + 1 == FAILURES_BEFORE_FACTS;
         let facts = if facts_are_due { prompts::machine(&bench.config) } else { String::new() };
         let request = if code.len() > LONG_KERNEL_BYTES { AMEND } else { REWRITE };
-        let note = prompts::paragraphs([&facts, &results[0].text, &demanding(request, bench.spec.check())]);
+        let note = prompts::paragraphs([&facts, &results[0].text, &demanding(request, &bench.spec)]);
         // It has no claims to add.
         let dead_end = match &desk.reply.shortfall {
             Some(Shortfall::Weak(_, required)) if !bench.spec.wants_check() => Some(format!(
@@ -146,22 +160,40 @@ fn kernel_in(reply: &str, bench: &Workbench) -> Option<String> {
 }
 
 /// Ends a request with the check, as a small model copies what it has read last. Pixels are left out: it would draw
-/// only those.
-fn demanding(request: &str, check: &[Step]) -> String {
-    let mut said = request.to_owned();
-    let mut it = "It";
-    for step in check {
-        let sentence = match step {
-            Step::ExpectPixel { .. } | Step::WaitMs(_) | Step::ExpectNoText(_) => continue,
-            Step::Keys(keys) => format!("If the user types {}, for example,", json!(keys)),
-            Step::ExpectText(text) => format!("{it} must show {}.", json!(text)),
-            step if step.is_expectation() => format!("{it} is right if {}.", proof::in_words(step)),
-            step => format!("If we {},", proof::in_words(step)),
-        };
-        said = format!("{said} {sentence}");
-        it = if step.is_expectation() { "It" } else { "it" };
+/// only those. So is a value that it worked out itself, which it would print whether right or wrong.
+fn demanding(request: &str, spec: &Spec) -> String {
+    let (mut said, mut conditions) = (request.to_owned(), String::new());
+    for step in spec.check() {
+        let it = if conditions.is_empty() { " It" } else { " it" };
+        match step {
+            Step::ExpectRegex(_) if !spec.users_decide() => {}
+            Step::ExpectPixel { .. } | Step::WaitMs(_) | Step::ExpectNoText(_) => {}
+            step if spec.is_worked_out(step) => conditions.clear(),
+            Step::ExpectText(text) => said += &format!("{}{it} must show {}.", take(&mut conditions), json!(text)),
+            step if step.is_expectation() => {
+                said += &format!("{}{it} is right if {}.", take(&mut conditions), proof::in_words(step));
+            }
+            Step::Keys(keys) => conditions += &format!(" If the user types {}, for example,", json!(keys)),
+            step => conditions += &format!(" If we {},", proof::in_words(step)),
+        }
     }
-    if it == "it" { format!("{said} it must draw what the goal says.") } else { said }
+    said
+}
+
+/// What a kernel did, for a model that would otherwise bend it to a check that may be wrong.
+fn without_the_answer(steps: &[Step], seen: &Observation, goal: &str) -> String {
+    let inputs = steps.iter().filter(|step| step.moves_the_guest_on());
+    let given: String = inputs.map(|step| format!("We {}. ", proof::in_words(step))).collect();
+    let screen = seen.screen.as_ref().map_or("", |screen| &screen.text);
+    let shown =
+        |place: &str, output: &str| format!("The {place} shows {}.", json!(text::clip(output, SHOWN_CHARACTERS)));
+    let serial =
+        if seen.serial.is_empty() { String::new() } else { format!(" {}", shown("serial port", &seen.serial)) };
+    format!(
+        "{given}{}{serial} That fails the test. Compare it with the goal, letter by letter.\n{}",
+        shown("screen", screen),
+        prompts::goal(goal)
+    )
 }
 
 /// `kernel.c`, unless the model has it before its eyes.

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::prompts;
 use crate::config::ToolSet;
-use crate::llm::{Message, Reply, ToolCall, ToolSchema};
+use crate::llm::{Message, Reply, Request, ToolCall, ToolSchema};
 use crate::text;
 use crate::tools::{Desk, ToolResult};
 
@@ -29,9 +29,9 @@ pub(crate) trait Author {
         false
     }
 
-    /// `None` leaves it to the server.
-    fn temperature(&self, _: &Situation<'_>) -> Option<f64> {
-        None
+    /// How to ask, apart from the messages and tools.
+    fn options(&self, _: &Situation<'_>) -> Request<'static> {
+        Request::default()
     }
 
     /// Other requests to make at the same time, each with its temperature.

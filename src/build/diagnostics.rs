@@ -75,7 +75,13 @@ pub(super) fn parse(log: &str) -> Vec<Diagnostic> {
 /// `name` gives what a path is shown as.
 pub(super) fn parse_with(log: &str, name: &dyn Fn(&str) -> String) -> Vec<Diagnostic> {
     let mut found: Vec<Diagnostic> = Vec::new();
+    let mut function = "";
     for line in log.lines() {
+        function = line.split_once(": In function ").map_or(function, |(_, name)| name);
+        // Freestanding, gcc does not know that main may end without a return.
+        if function == "'main':" && line.ends_with("[-Wreturn-type]") {
+            continue;
+        }
         let marked = MARKERS.iter().filter_map(|marker| Some((line.find(marker.0)?, marker))).min_by_key(|(at, _)| *at);
         if let Some((at, &(marker, severity, included))) = marked {
             let (file, number) = place(&line[..at], name);
@@ -91,7 +97,7 @@ pub(super) fn parse_with(log: &str, name: &dyn Fn(&str) -> String) -> Vec<Diagno
     found
 }
 
-/// gcc also proposes the headers of a C library, which a kernel cannot include.
+/// gcc's other notes repeat the message, or propose headers that a kernel cannot include.
 fn useful_part(note: &str) -> Option<String> {
     const AT_HAND: [&str; 7] = ["float.h", "limits.h", "stdarg.h", "stdbool.h", "stddef.h", "stdint.h", "string.h"];
     let proposed = AT_HAND.iter().find(|header| note.contains(&format!("'#include <{header}>'")));

@@ -59,6 +59,10 @@ pub(crate) enum Step {
         x: u32,
         y: u32,
         color: Rgb,
+        /// The colour may be this many pixels away.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        #[schemars(skip)]
+        within: Option<u8>,
     },
     ExpectCpu(CpuFact),
     /// A regular expression for the decoded line of a sound frame that the guest sent.

@@ -18,7 +18,7 @@ pub(super) struct Args {
     /// The context in tokens [default: 32768, or 8192 for SmolLM2 and SmolVLM]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1 << 24))]
     ctx: Option<u32>,
-    /// Use this project's chat template, which lets SmolLM2 call tools
+    /// Use this project's chat template, which lets the SmolLM models call tools
     #[arg(long)]
     tool_template: bool,
     /// Ask clients for no key; any web page that you open can then use the server

@@ -1,43 +1,12 @@
 //! Says who wrote a bad value, from the writes that another boot has seen.
 
-use std::ops::Range;
-
 use super::tables::Gate;
-use super::{Cause, CauseKind, Evidence, paging, place};
+use super::{Cause, CauseKind, Evidence, Suspect, place, tlb};
 use crate::symbols::Location;
 use crate::target::number;
-use crate::vm::Probe;
 use crate::vm::state::Write;
 
 const CALLERS_SHOWN: usize = 2;
-
-/// Memory whose writer would explain a finding. Another boot can watch it.
-#[derive(Clone, Debug)]
-pub(crate) struct Suspect {
-    pub(super) kind: CauseKind,
-    pub(super) range: Range<u64>,
-    /// What stays true of the diagnosis if a writer is found, without the advice that would then mislead.
-    pub(super) facts: String,
-}
-
-impl Suspect {
-    pub(super) fn new(kind: CauseKind, address: u64, bytes: u64, facts: String) -> Self {
-        Self { kind, range: address..address.saturating_add(bytes), facts }
-    }
-
-    pub(crate) fn probe(&self) -> Probe {
-        match self.range.clone() {
-            range if self.wants_first_write() => Probe::FirstWrite(range),
-            range if self.kind == CauseKind::StaleTlb => Probe::Remaps(range),
-            range => Probe::Writes(range),
-        }
-    }
-
-    /// Any write there is the fault, so the first will do.
-    fn wants_first_write(&self) -> bool {
-        matches!(self.kind, CauseKind::WrongScreenAddress | CauseKind::PixelsInTextMode)
-    }
-}
 
 /// The new diagnosis and its cause, if the `writes` of another boot, which ended as `twin`, settle it.
 pub(crate) fn blame(
@@ -47,7 +16,7 @@ pub(crate) fn blame(
     twin: &Evidence<'_>,
 ) -> Option<(String, Cause)> {
     if suspect.kind == CauseKind::StaleTlb {
-        return paging::blame(evidence, suspect, writes, twin);
+        return tlb::blame(evidence, suspect, writes, twin);
     }
     let write = if suspect.wants_first_write() { writes.first()? } else { writes.last()? };
     // Else the two boots went different ways.

@@ -28,6 +28,11 @@ pub(super) fn failure(evidence: &Evidence<'_>) -> Option<Finding> {
     ];
     let mut known = LAST_WORDS.iter().chain(prompts.iter().filter(|_| evidence.is_in_loader));
     let (speaker, ending, opening) = known.find(|(_, ending, _)| screen.contains(ending))?;
+    // A program that ran and handed the machine back leaves its words between the BIOS's.
+    let after_first_try = screen.lines().skip_while(|line| !line.starts_with("Booting from")).nth(1);
+    if *speaker == "The BIOS" && after_first_try.is_some_and(|line| !line.starts_with(opening)) {
+        return None;
+    }
     let reason = screen.lines().map(str::trim).find(|line| line.starts_with(opening)).unwrap_or(ending);
     let diagnosis = format!("{speaker} did not start the kernel. It says: {}", text::one_line(reason, 200));
     Some(Finding { has_failed_to_boot: true, ..Finding::new(CauseKind::NotEntered, Vec::new(), diagnosis) })

@@ -10,7 +10,10 @@ pub(super) fn explain(evidence: &Evidence<'_>, shown: &Finding, has_faulted: boo
     if evidence.arch != Arch::X86_64 || evidence.shown.has_passed == Some(true) {
         return None;
     }
-    let is_lost = has_faulted || evidence.shown.is_blank || evidence.shown.has_passed == Some(false);
+    let is_lost = has_faulted
+        || evidence.shown.is_blank
+        || evidence.shown.text.is_empty()
+        || evidence.shown.has_passed == Some(false);
     let missing = missing_step(evidence, evidence.registers()).filter(|_| is_lost);
     let missing = missing.map(|said| Finding::new(CauseKind::LongModeEntry, shown.frames.clone(), said.into()));
     missing.or_else(|| red_zone(evidence, shown, has_faulted))

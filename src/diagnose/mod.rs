@@ -15,7 +15,9 @@ mod output;
 pub(crate) mod paging;
 mod stack;
 mod stall;
+mod suspect;
 pub(crate) mod tables;
+mod tlb;
 
 use crate::config::Arch;
 use crate::screen::TextScreen;
@@ -23,11 +25,12 @@ use crate::symbols::{Executable, Location};
 use crate::target::{Target, number};
 use crate::vm::state::{Activity, Crash, MachineState, MouseHistory, Registers};
 
-pub(crate) use blame::{Suspect, blame};
+pub(crate) use blame::blame;
 pub(crate) use cause::{Cause, CauseKind};
 pub(crate) use code::{describe_code, port_just_read, port_name, returns_to_outer_rings};
 pub(crate) use link::explain_build_failure;
 pub(crate) use stack::describe_stack;
+pub(crate) use suspect::Suspect;
 
 /// What the kernel has shown, and what its checks made of that.
 #[derive(Clone, Copy, Default)]
@@ -150,7 +153,7 @@ pub(crate) fn diagnose(evidence: &Evidence<'_>) -> Finding {
     }
     output::explain(evidence, &mut finding);
     if finding.diagnosis.is_empty() && finding.suspect.is_none() {
-        finding.suspect = paging::entry_that_may_be_stale(evidence);
+        finding.suspect = tlb::entry_that_may_be_stale(evidence);
     }
     devices::add_facts(evidence, &mut finding);
     finding

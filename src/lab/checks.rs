@@ -162,9 +162,9 @@ impl Guest<'_> {
                     format!("the serial output is {:?}", text::clip(&serial.text(), 120))
                 })
             }
-            Step::ExpectPixel { x, y, color } => match &look.picture {
-                Some(picture) => pixel_is(picture, *x, *y, *color),
-                None => pixel_is(&self.machine.picture()?, *x, *y, *color),
+            &Step::ExpectPixel { x, y, color, within } => match &look.picture {
+                Some(picture) => pixel_is(picture, x, y, color, within),
+                None => pixel_is(&self.machine.picture()?, x, y, color, within),
             },
             Step::ExpectCpu(fact) => self.cpu_is(*fact)?,
             Step::Ping(_) => peer.map_or(Err(String::new()), |peer| peer.ping_result()),
@@ -255,14 +255,15 @@ fn shows_styled(page: &Page, styled: &Styled) -> Holds {
     Err(instead)
 }
 
-fn pixel_is(picture: &image::RgbImage, x: u32, y: u32, color: Rgb) -> Holds {
-    let found = picture
-        .get_pixel_checked(x, y)
-        .ok_or_else(|| format!("the screen is only {}x{}", picture.width(), picture.height()))?
-        .0;
-    if found.iter().zip(color.0).all(|(found, wanted)| found.abs_diff(wanted) <= COLOR_TOLERANCE) {
-        Ok(())
-    } else {
-        Err(format!("that pixel is {}", String::from(Rgb(found))))
+fn pixel_is(picture: &image::RgbImage, x: u32, y: u32, color: Rgb, within: Option<u8>) -> Holds {
+    let reach = u32::from(within.unwrap_or(0));
+    let around = |centre: u32| centre.saturating_sub(reach)..=centre.saturating_add(reach);
+    let mut near = around(x).flat_map(|x| around(y).filter_map(move |y| picture.get_pixel_checked(x, y)));
+    if near.any(|pixel| pixel.0.iter().zip(color.0).all(|(found, wanted)| found.abs_diff(wanted) <= COLOR_TOLERANCE)) {
+        return Ok(());
     }
+    Err(match picture.get_pixel_checked(x, y) {
+        Some(found) => format!("that pixel is {}", String::from(Rgb(found.0))),
+        None => format!("the screen is only {}x{}", picture.width(), picture.height()),
+    })
 }

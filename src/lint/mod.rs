@@ -189,14 +189,14 @@ mod tests {
 
     #[test]
     fn a_libc_header_is_explained_unless_the_workspace_has_its_own() {
-        let source = "#include <stdio.h>\n#include <sys/io.h>\n#include \"../.env\"\n";
+        let source = "#include <errno.h>\n#include <sys/io.h>\n#include \"../.env\"\n";
         let reasons: Vec<_> = check_among("a.c", source, &[]).into_iter().map(|violation| violation.reason).collect();
         insta::assert_snapshot!(reasons.join("\n"), @r"
-        #include: `stdio.h` belongs to a C library, and a kernel has none. Use stdint.h, stddef.h, stdbool.h, stdarg.h, string.h or vga.h, or write the function yourself.
+        #include: `errno.h` belongs to a whole C library, and a kernel has none. Leave it out, and write the function yourself.
         #include: `sys/io.h` is in a folder, but os/ is flat and there are no system headers. Use a flat name such as font.h.
         #include: `../.env` is outside the workspace. Name only files in os/, by a flat name such as font.h.
         ");
-        assert_eq!(check_among("a.c", "#include <stdio.h>\n", &["stdio.h".into()]), []);
+        assert_eq!(check_among("a.c", "#include <errno.h>\n", &["errno.h".into()]), []);
     }
 
     #[test]

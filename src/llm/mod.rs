@@ -74,6 +74,8 @@ pub(crate) struct Request<'a> {
     pub(crate) temperature: Option<f64>,
     /// Asks a reasoning model to answer without thinking.
     pub(crate) no_thinking: bool,
+    /// Ends the reply with its first block of C. A small model's words after it cost more than the code.
+    pub(crate) ends_with_code: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -6,8 +6,12 @@ use serde_json::{Value, json};
 use super::{Message, Request, ToolCall, estimate_tokens};
 use crate::secrets::{redact, redact_json};
 
+/// An opening fence never follows a brace.
+pub(super) const END_OF_CODE: &str = "}\n```";
+
 /// What a request can do without, should a server refuse it by name.
-const OPTIONAL_FIELDS: [&str; 12] = [
+const OPTIONAL_FIELDS: [&str; 13] = [
+    "stop",
     "stream_options",
     "return_progress",
     "reasoning_budget_tokens",
@@ -48,6 +52,7 @@ impl Dialect {
             ("max_completion_tokens", request.max_tokens.filter(|_| !self.takes("max_tokens")).map(Value::from)),
             ("temperature", request.temperature.map(Value::from)),
             ("response_format", request.json_schema.map(format)),
+            ("stop", request.ends_with_code.then(|| json!([END_OF_CODE]))),
             ("stream", Some(true.into())),
             ("stream_options", self.takes("stream").then(|| json!({"include_usage": true}))),
             ("return_progress", self.is_llama.then_some(true.into())),
@@ -187,8 +192,15 @@ mod tests {
     fn each_optional_field_is_given_up_once_when_a_server_names_it() {
         let (messages, schema) = (history(), json!({}));
         let (max_tokens, temperature, json_schema) = (Some(9), Some(0.5), Some(&schema));
-        let request =
-            Request { messages: &messages, tools: &[], max_tokens, temperature, json_schema, no_thinking: true };
+        let request = Request {
+            messages: &messages,
+            tools: &[],
+            max_tokens,
+            temperature,
+            json_schema,
+            no_thinking: true,
+            ends_with_code: true,
+        };
         let mut dialect = Dialect::default();
         assert!(!dialect.drop_field(&dialect.body("m", &request), "upstream 'model' error"));
         for field in OPTIONAL_FIELDS {

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::decoy;
 use super::hearing::{Hearing, has_crashed, is_passive};
-use super::quotes::{Quotation, quotations};
+use super::quotes::{Quotation, expected_text, quotations};
 use super::verdict::{Demand, Shortfall, Whose};
 use crate::check::Step;
 use crate::config::{Config, Proof};
@@ -15,7 +15,7 @@ use crate::lab::{Lab, Observation};
 /// The first check and two replacements.
 const MAX_CHECKS: u32 = 3;
 /// After this many sound kernels have failed nothing but the model's check, the check may be what is wrong.
-const DOUBTS_PER_REPLACEMENT: u32 = 3;
+const DOUBTS_PER_REPLACEMENT: u32 = 2;
 
 /// The part of a `Spec` that grows during a run, and is journaled.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -73,6 +73,11 @@ impl Spec {
     /// The check that a kernel is held to before any claim: the user's, else the frozen one.
     pub(crate) fn check(&self) -> &[Step] {
         if self.users_decide() { &self.users_checks } else { &self.ledger.check }
+    }
+
+    /// Whether the step wants a text that is neither the user's nor the goal's.
+    pub(crate) fn is_worked_out(&self, step: &Step) -> bool {
+        !self.users_decide() && expected_text(step).is_some_and(|text| !self.goal.contains(text))
     }
 
     /// A model's check is dropped once the user gives one.

@@ -9,7 +9,12 @@ pub(crate) fn in_words(step: &Step) -> String {
         Step::ExpectRegex(pattern) => format!("the screen matches /{pattern}/"),
         Step::ExpectSerial(text) => format!("the serial port gives {text:?}"),
         Step::ExpectStyled(styled) => format!("the screen shows {}", with_style(styled)),
-        Step::ExpectPixel { x, y, color } => format!("the pixel at ({x}, {y}) is {}", String::from(*color)),
+        Step::ExpectPixel { x, y, color, within: None } => {
+            format!("the pixel at ({x}, {y}) is {}", String::from(*color))
+        }
+        Step::ExpectPixel { x, y, color, within: Some(reach) } => {
+            format!("a pixel within {reach} of ({x}, {y}) is {}", String::from(*color))
+        }
         Step::ExpectCpu(CpuFact::Idle) => "the processor waits for an interrupt".into(),
         Step::ExpectCpu(CpuFact::Halted) => "the processor has halted".into(),
         Step::ExpectCpu(CpuFact::Paging) => "paging is on".into(),

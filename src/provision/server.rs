@@ -29,7 +29,7 @@ use crate::{net, text};
 pub(crate) const DEFAULT_PORT: u16 = 8080;
 /// Room for a long repair, at a cost in memory that the default models leave free.
 const CONTEXT_TOKENS: u32 = 32768;
-const TOOL_TEMPLATE: &str = include_str!("../../prompts/smollm2-tools.jinja");
+const TOOL_TEMPLATE: &str = include_str!("../../prompts/smollm-tools.jinja");
 const HEALTH_POLL: Duration = Duration::from_millis(50);
 const HEALTH_LIMIT: Duration = Duration::from_secs(2);
 const MAX_RESTARTS: u32 = 5;
@@ -38,7 +38,11 @@ const LOG_LINES_SHOWN: usize = 8;
 /// How a family's files are named, its context, and the sampling of its model card. The budget bounds a thought.
 const FAMILIES: [(&str, u32, &str); 4] = [
     ("Qwen3", CONTEXT_TOKENS, "--temp 0.6 --top-p 0.95 --top-k 20 --min-p 0 --reasoning-budget 3000"),
-    ("SmolLM3", CONTEXT_TOKENS, "--temp 0.6 --top-p 0.95 --reasoning-budget 3000"),
+    (
+        "SmolLM3",
+        CONTEXT_TOKENS,
+        r#"--temp 0.6 --top-p 0.95 --chat-template-kwargs {"enable_thinking":false,"skips_thought":true}"#,
+    ),
     ("SmolLM2", 8192, "--temp 0.2 --top-p 0.9"),
     ("SmolVLM", 8192, ""),
 ];

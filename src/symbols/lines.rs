@@ -32,6 +32,9 @@ impl SourceFile {
     /// the folder in which the compiler ran.
     pub(super) fn new(path: &str, project: Option<&Path>, build_folders: &[PathBuf]) -> Self {
         let Some(root) = project else { return Self { shown: short_name(path).into(), path: path.into() } };
+        if path.starts_with(super::RUST_LIBRARY) {
+            return Self { shown: path.into(), path: path.into() };
+        }
         let mut plain = PathBuf::new();
         for part in Path::new(path).components() {
             if part != std::path::Component::ParentDir || !plain.pop() {

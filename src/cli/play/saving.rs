@@ -75,7 +75,7 @@ fn expectations(first: Option<&View>, last: &View, seen: &Observation) -> Vec<St
         };
         let new: Vec<_> = picture.enumerate_pixels().filter(is_new).collect();
         let spread = new.iter().step_by(new.len().div_ceil(MOST_PIXELS).max(1));
-        steps.extend(spread.map(|&(x, y, pixel)| Step::ExpectPixel { x, y, color: Rgb(pixel.0) }));
+        steps.extend(spread.map(|&(x, y, pixel)| Step::ExpectPixel { x, y, color: Rgb(pixel.0), within: None }));
     }
     steps
 }

@@ -223,7 +223,7 @@ SysEnter={cs=0000 eip=00000000 esp=00000000}";
         assert_eq!((found.ip, found.sp, found.cs, found.tr, found.cr2), (0x100200, 0x108ff0, 0x10, 0x28, 0xdead0000));
         assert_eq!(found.idt, Table { base: 0x102000, limit: 0x7ff });
         let long_mode = PROCESSOR.replacen("eip=", "rip=ffffffff", 1);
-        assert_eq!(registers(&long_mode), Some(found));
+        assert_eq!(registers(&long_mode), Some(Registers { ip: 0xffff_ffff_0010_0200, ..found }));
     }
 
     #[test]

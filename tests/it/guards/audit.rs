@@ -150,9 +150,9 @@ fn a_toolchain_that_changes_during_a_run_is_audited_again() {
     let project = held_project();
     // A linker from no package hides the flawed one, until the model's second reply removes it.
     let mut wrappers = Vec::new();
-    for tool in ["as", "ld"] {
+    for (processor, tool) in [("i686", "as"), ("i686", "ld"), ("x86_64", "as"), ("x86_64", "ld")] {
         let script = format!("#!/bin/sh\nexec /usr/bin/{tool} \"$@\"\n");
-        wrappers.push(project.write(project.home().join(format!("bin/i686-elf-{tool}")), script));
+        wrappers.push(project.write(project.home().join(format!("bin/{processor}-elf-{tool}")), script));
         std::fs::set_permissions(wrappers.last().unwrap(), PermissionsExt::from_mode(0o755)).unwrap();
     }
     let mut replies = [write_kernel(HELLO), write_kernel(&format!("{HELLO}\n")), finish()].into_iter().enumerate();

@@ -108,11 +108,10 @@ fn the_usual_link_errors_get_advice() {
     let cases = [
         ("void kmain(void) {}", "void kernel_main(void)"),
         (
-            "int puts(const char *);\nvoid kernel_main(void) { puts(\"a\"); }",
-            "kernel.c:2: error: undefined reference to 'puts'. There is no C library",
+            "int fork(void);\nvoid kernel_main(void) { fork(); }",
+            "kernel.c:2: error: undefined reference to 'fork'. It is used, but no source defines it",
         ),
-        ("void kernel_main(void) { gfx_circle(); }", "gfx.h has only gfx_mode, gfx_pixel, gfx_rect"),
-        ("uint8_t a;\nvoid kernel_main(void) {}", "'uint8_t'; add #include <stdint.h>"),
+        ("void kernel_main(void) { gfx_spiral(); }", "gfx.h has only gfx_mode, "),
         ("inline void f(void) {}\nvoid kernel_main(void) { f(); }", "`inline`"),
         ("int n = 1; void other(void);\nvoid kernel_main(void) { other(); }", "multiple definition of 'n'"),
         ("#include \"vga.h\"\nvoid kernel_main(void) { vga_print(42); }", "vga_print_int"),

@@ -128,7 +128,7 @@ fn a_failed_check_is_tried_again_with_range_checks_and_a_passed_one_is_not() {
 fn a_kernel_that_works_only_without_optimisation_is_told_so() {
     let project = project(
         r#"int value;
-        void kernel_main(void) { value = 1; __asm__ volatile("movl $2, value"); vga_print_int(value); }"#,
+        void kernel_main(void) { value = 1; __asm__ volatile("movl $2, value" : :); vga_print_int(value); }"#,
     );
     project.write("maraging.toml", "optimize = 'O2'");
     assert_eq!(observe(&project, &["--expect", "2"])["cause"]["kind"], "needs-no-optimisation");
@@ -153,7 +153,7 @@ fn a_stack_that_grows_out_of_its_array_is_named() {
     let seen = observe(
         &project(
             r#"char spare[4096] = {1}, stack[512] = {1};
-            int deep(int left) { volatile char room[64]; room[0] = left; return left ? deep(left - 1) : 1 / room[0]; }
+            int deep(int left) { volatile char room[64]; room[0] = left; return left ? deep(left - 1) : 7 / room[0]; }
             void task(void) { deep(8); }
             void kernel_main(void) { __asm__ volatile("mov %0, %%esp; xor %%ebp, %%ebp; call task" : : "r"(stack + 512)); }"#,
         ),
