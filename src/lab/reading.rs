@@ -1,6 +1,5 @@
 //! Reads the screen's text in any mode, with each font that the kernel may be using.
 
-use std::io::Read;
 use std::rc::Rc;
 
 use image::RgbImage;
@@ -8,10 +7,7 @@ use image::RgbImage;
 use super::foreign::Attachments;
 use crate::screen::{self, Font, Page};
 use crate::symbols::Executable;
-use crate::vm::{Image, Medium};
-
-/// How much of an image is searched for fonts, when the kernel in it is not known.
-const SEARCHED_BYTES: u64 = 4 << 20;
+use crate::vm::Image;
 
 pub(super) struct Reader {
     attachments: Rc<Attachments>,
@@ -35,19 +31,13 @@ impl Reader {
     }
 
     fn find_fonts(&self, kernel: Option<&Executable>, image: &Image) -> Vec<Font> {
-        let booted = match &image.medium {
-            Medium::Iso(path) => Some(path),
-            Medium::Floppy => image.drives.floppy.as_ref(),
-            Medium::Disk => image.drives.disks.first(),
-            Medium::Direct(_) => None,
-        };
-        let mut raw = Vec::new();
-        if let Some(Ok(file)) = booted.filter(|_| kernel.is_none()).map(std::fs::File::open) {
-            let _ = file.take(SEARCHED_BYTES).read_to_end(&mut raw);
-        }
         let segments = kernel.iter().flat_map(|kernel| kernel.segments.iter().map(|segment| kernel.contents(segment)));
         let modules = self.attachments.modules.iter().map(|(_, bytes)| bytes.as_slice());
-        let found = segments.chain(modules).chain([raw.as_slice()]).flat_map(Font::all_in);
+        let found = segments.chain(modules).flat_map(Font::all_in).chain(if kernel.is_none() {
+            image.fonts()
+        } else {
+            Vec::new()
+        });
         self.attachments
             .font
             .clone()

@@ -5,6 +5,7 @@ mod qemu;
 pub(crate) mod state;
 mod virtualbox;
 
+use std::io::Read;
 use std::ops::Range;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
@@ -30,6 +31,24 @@ pub(crate) struct Image {
     pub(crate) drives: Drives,
     /// `None` for a medium in which no kernel was found.
     pub(crate) kernel: Option<KernelLayout>,
+}
+
+impl Image {
+    /// Those near the start of the medium that boots, where a loader's lies.
+    pub(crate) fn fonts(&self) -> Vec<Font> {
+        const SEARCHED_BYTES: u64 = 4 << 20;
+        let booted = match &self.medium {
+            Medium::Iso(path) => Some(path),
+            Medium::Floppy => self.drives.floppy.as_ref(),
+            Medium::Disk => self.drives.disks.first(),
+            Medium::Direct(_) => None,
+        };
+        let mut raw = Vec::new();
+        if let Some(Ok(file)) = booted.map(std::fs::File::open) {
+            let _ = file.take(SEARCHED_BYTES).read_to_end(&mut raw);
+        }
+        Font::all_in(&raw)
+    }
 }
 
 /// What the machine starts from.

@@ -1,5 +1,6 @@
 //! From a QEMU that has just started to the kernel's entry, through any boot loader or none.
 
+use std::cell::LazyCell;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -16,7 +17,7 @@ use crate::error::refuse;
 use crate::screen::{Font, TextScreen, read_drawn};
 use crate::target::Platform;
 use crate::vm::state::{Activity, Crash};
-use crate::vm::{KernelLayout, Medium};
+use crate::vm::{Image, KernelLayout, Medium};
 
 const BOOT_SECTOR: u64 = 0x7C00;
 /// From the menus of GRUB and Limine. One without a timeout, as the tutorials have it, would wait for ever.
@@ -90,13 +91,15 @@ impl Starting {
     }
 
     /// Runs the boot loader up to the kernel's entry, if that is known, for as long as it makes progress.
-    pub(super) fn run_loader(self, kernel: Option<&KernelLayout>, deadline: Instant) -> Result<Guest> {
-        let is_uefi = self.1.firmware == Firmware::Uefi;
+    pub(super) fn run_loader(self, image: &Image, deadline: Instant) -> Result<Guest> {
+        let (kernel, is_uefi) = (image.kernel.as_ref(), self.1.firmware == Firmware::Uefi);
         let mut guest = if is_uefi { self.run_uefi(kernel)? } else { self.arrive(BOOT_SECTOR)? };
         let Some(kernel) = kernel else { return Ok(guest) };
         guest.await_entry(kernel)?;
         guest.stops.forgets_output = is_uefi;
-        let (fonts, mut picture) = (Font::vga(), None);
+        let fonts =
+            LazyCell::new(|| image.fonts().into_iter().chain(Font::vga().into_iter().take(1)).collect::<Vec<_>>());
+        let mut picture = None;
         let most_effort = deadline.saturating_duration_since(Instant::now()) * 3;
         let (mut has_chosen, mut seen, mut since) = (false, None, (Duration::ZERO, guest.effort()));
         while guest.awaits_entry() && !guest.activity.is_final() && guest.effort() < most_effort {
@@ -112,7 +115,7 @@ impl Starting {
             );
             let new_picture = picture.as_ref().filter(|_| picture != earlier);
             let text =
-                || screen.as_ref().map(TextScreen::text).or_else(|| Some(read_drawn(new_picture?, &fonts[..1]).text()));
+                || screen.as_ref().map(TextScreen::text).or_else(|| Some(read_drawn(new_picture?, &fonts).text()));
             if !has_chosen && text().is_some_and(|text| MENUS.iter().any(|menu| text.contains(menu))) {
                 // Put straight into the controller, so that no release is left for the kernel to trip over.
                 guest.channels.gdb(&[port_out('b', 0x64, WRITE_AS_KEYBOARD), port_out('b', 0x60, ENTER)])?;

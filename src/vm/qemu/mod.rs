@@ -79,9 +79,7 @@ impl Qemu {
     fn start(&mut self, image: &Image, deadline: Instant) -> Result<Guest> {
         let Medium::Direct(segments) = &image.medium else {
             let pace = if image.kernel.is_some() { Pace::Kernel } else { Pace::Loader };
-            return self
-                .launch(image.platform, &image.medium, &self.overlays, pace)?
-                .run_loader(image.kernel.as_ref(), deadline);
+            return self.launch(image.platform, &image.medium, &self.overlays, pace)?.run_loader(image, deadline);
         };
         let kernel = image.kernel.as_ref().context("a direct boot needs a kernel")?;
         // A spare may have waited for hours, and been killed meanwhile.
