@@ -191,7 +191,7 @@ fn undeliverable(evidence: &Evidence<'_>, origin: &Trap, first: &Trap) -> Findin
             ..Finding::default()
         };
     }
-    let mut suspect = None;
+    let (mut suspect, is_on_exception_vector) = (None, is_irq && vector < 32);
     let mut diagnosis = match evidence.gate_problem(registers, vector) {
         Some((why, fix)) => {
             let gate = evidence
@@ -200,7 +200,12 @@ fn undeliverable(evidence: &Evidence<'_>, origin: &Trap, first: &Trap) -> Findin
             suspect = gate.map(|gate| {
                 Suspect::new(CauseKind::IdtOverwritten, gate, target.gate_bytes(), format!("{what}, but {why}."))
             });
-            format!("{what}, but {why}. {fix}")
+            let is_empty = evidence.gate(registers, vector).is_some_and(|gate| gate.flags == 0 && gate.handler == 0);
+            if is_on_exception_vector && is_empty && !has_no_idt(registers) {
+                format!("{what}, but {why}.")
+            } else {
+                format!("{what}, but {why}. {fix}")
+            }
         }
         None if !is_irq && registers.cs & 3 == 3 && first.error_code & 2 != 0 => {
             format!("{what} in ring 3, but its gate is for ring 0. Give it the flags 0xEE.")
@@ -216,8 +221,8 @@ fn undeliverable(evidence: &Evidence<'_>, origin: &Trap, first: &Trap) -> Findin
             registers.sp
         ),
     };
-    if is_irq && vector < 32 {
-        diagnosis += " The PIC is not remapped either: move IRQs to vectors 32 to 47 before sti.";
+    if is_on_exception_vector {
+        diagnosis += " The PIC is not remapped to vectors 32 to 47: do that before sti.";
     }
     Finding { suspect, ..Finding::new(CauseKind::BadGate, frames, diagnosis) }
 }
@@ -233,7 +238,13 @@ fn wild_jump(evidence: &Evidence<'_>, registers: &Registers) -> Finding {
     let led_here = |target: u64| ip.wrapping_sub(target) < 16 << 20 && !evidence.is_code(target);
     let target = if ip == 0 { "address 0".to_owned() } else { format!("{ip:#x}, {}", outside(ip)) };
     let delivered = evidence.state.traps.recent.iter().rev().find(|trap| evidence.is_code(trap.registers.ip));
-    if let Some(trap) = delivered.filter(|trap| trap.registers.sp.wrapping_sub(sp) <= frame_bytes)
+    // What runs behind such a gate is data, which may have moved the stack anywhere.
+    let leads_astray = |trap: &Trap| {
+        evidence
+            .gate(&trap.registers, trap.vector)
+            .is_some_and(|gate| gate.is_present() && !evidence.is_code(gate.handler))
+    };
+    if let Some(trap) = delivered.filter(|trap| trap.registers.sp.wrapping_sub(sp) <= frame_bytes || leads_astray(trap))
         && let Some((why, fix)) = evidence.gate_problem(&trap.registers, trap.vector)
     {
         let frames = evidence.frames(evidence.resting_address(trap.registers.ip), &trap.registers);
@@ -288,8 +299,9 @@ fn wild_jump(evidence: &Evidence<'_>, registers: &Registers) -> Finding {
         "A wild return went to {popped:#x}{text}, {}: the return address on the stack was overwritten",
         outside(popped)
     );
-    let diagnosis =
-        format!("{facts} or never there{last}. Look for a local array that overflows, or unbalanced pushes and pops.");
+    let diagnosis = format!(
+        "{facts} or never there{last}. Look for a local array that overflows, unbalanced pushes and pops, or a switch to a stack that was not prepared."
+    );
     let suspect = Some(Suspect::new(
         CauseKind::ReturnAddressOverwritten,
         sp.wrapping_sub(word_bytes),

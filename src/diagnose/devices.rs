@@ -35,6 +35,10 @@ fn text_off_the_screen(evidence: &Evidence<'_>) -> Option<String> {
     let at = cells + codes.get(cells..).filter(|_| is_at_the_start)?.iter().position(u8::is_ascii_graphic)?;
     let found: String =
         codes[at..].iter().take_while(|code| (b' '..=b'~').contains(code)).map(|&code| char::from(code)).collect();
+    // One byte over and over is a fill, not text.
+    if found.len() > 8 && found.as_bytes().windows(2).all(|pair| pair[0] == pair[1]) {
+        return None;
+    }
     Some(format!(
         "The text {:?} was written to row {}, and the screen ends with row {}.",
         text::one_line(&found, 40),

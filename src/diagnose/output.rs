@@ -7,6 +7,7 @@ use crate::{screen, text};
 
 /// Where text lands when 0xB8000 loses a digit, gains one, or is cut to 16 bits.
 const MISTAKEN_ADDRESSES: [u64; 3] = [0xB800, 0xB8_0000, 0x8000];
+const MODE_13H: u64 = 0xA_0000;
 
 pub(super) fn explain(evidence: &Evidence<'_>, finding: &mut Finding) {
     if let Some(said) = swapped_text(evidence) {
@@ -61,13 +62,7 @@ fn nothing_shown(evidence: &Evidence<'_>, finding: &Finding) -> Option<(String, 
         return None;
     }
     if evidence.shown.cells.is_none() {
-        // A loader that sets the mode also chooses the address.
-        let has_loaders_mode = !evidence.is_ours && evidence.registers().long_mode();
-        let address = if has_loaders_mode { "" } else { ", at 0xE0000000 for VBE and 0xA0000 for mode 13h" };
-        let said = format!(
-            "A graphics mode is set, but every pixel is black: nothing was written to the framebuffer{address}."
-        );
-        return (!has_loaders_mode || !evidence.has_other_output).then_some((said, None));
+        return black_picture(evidence, finding).map(|said| (said, None));
     }
     let may_look = evidence.state.pics.is_some();
     if let Some((address, found)) = MISTAKEN_ADDRESSES
@@ -92,8 +87,26 @@ fn nothing_shown(evidence: &Evidence<'_>, finding: &Finding) -> Option<(String, 
     let said =
         format!("Nothing was written to the screen, whose text memory is at 0xB8000, or all was cleared again.{busy}");
     // Watching costs a boot, and a busy kernel's is long.
-    let pixels = busy.is_empty().then(|| Suspect::new(CauseKind::PixelsInTextMode, 0xA_0000, 320 * 200, String::new()));
+    let pixels = busy.is_empty().then(|| Suspect::new(CauseKind::PixelsInTextMode, MODE_13H, 320 * 200, String::new()));
     Some((said, pixels))
+}
+
+fn black_picture(evidence: &Evidence<'_>, finding: &Finding) -> Option<String> {
+    // A loader that sets the mode also chooses the address.
+    let has_loaders_mode = !evidence.is_ours && evidence.registers().long_mode();
+    let window = evidence.state.pics.and_then(|_| (evidence.physical)(MODE_13H, 320 * 200)).unwrap_or_default();
+    let why = if window.iter().any(|byte| ![0, 0xFF].contains(byte)) {
+        ", though video memory at 0xA0000 is not empty: the palette or the VGA's registers hide it.".into()
+    } else if evidence.state.activity == Activity::Running {
+        format!(". The kernel is still running {}.", place(&finding.frames))
+    } else if has_loaders_mode {
+        ": nothing was written to the framebuffer, or only black.".into()
+    } else {
+        ": nothing was written to the framebuffer, at 0xE0000000 for VBE and 0xA0000 for mode 13h, or only black."
+            .to_owned()
+    };
+    (!has_loaders_mode || !evidence.has_other_output)
+        .then(|| format!("A graphics mode is set, but every pixel is black{why}"))
 }
 
 /// Characters that alternate with one attribute, as on a text screen.

@@ -95,6 +95,11 @@ impl Evidence<'_> {
         self.gate(self.registers(), self.line(irq)?.2).filter(|gate| gate.is_present()).map(|gate| gate.handler)
     }
 
+    /// The support library's entry stands before the kernel's own function, whose name is then not known.
+    fn handler_name(&self, irq: u8) -> Option<String> {
+        self.handler(irq).filter(|&handler| !self.locate(handler).is_runtime()).map(|handler| self.name_of(handler))
+    }
+
     fn deliveries(&self, irq: u8) -> u64 {
         self.line(irq).map_or(0, |(.., vector)| self.state.traps.count(TrapKind::Irq, vector))
     }
@@ -211,7 +216,7 @@ fn irq_never_acknowledged(evidence: &Evidence<'_>, _: &str) -> Option<String> {
         8.. => (line_name(irq), "outb(0xA0, 0x20) and outb(0x20, 0x20)"),
         _ => (line_name(irq), "outb(0x20, 0x20)"),
     };
-    let handler = evidence.handler(irq).map_or_else(|| "its handler".into(), |handler| evidence.name_of(handler));
+    let handler = evidence.handler_name(irq).unwrap_or_else(|| "its handler".into());
     Some(format!(
         "{line} is still in service: no end-of-interrupt (EOI) was sent, so the PIC holds back that line and all below it. End {handler} with {ports}."
     ))
@@ -220,18 +225,19 @@ fn irq_never_acknowledged(evidence: &Evidence<'_>, _: &str) -> Option<String> {
 fn ps2_byte_never_read(evidence: &Evidence<'_>, _: &str) -> Option<String> {
     let irq = evidence.unread_ps2_line().filter(|_| evidence.awaits_interrupts())?;
     let (pic, bit, _) = evidence.line(irq)?;
-    let handler = evidence.handler(irq).filter(|_| (pic.masked | pic.requested) & bit == 0)?;
+    evidence.handler(irq).filter(|_| (pic.masked | pic.requested) & bit == 0)?;
+    let handler = evidence.handler_name(irq);
     Some(if evidence.deliveries(irq) > 0 {
         format!(
             "{} ran for {} but did not read port 0x60. The byte stays in the controller's output buffer, and no further IRQ comes until it is read.",
-            evidence.name_of(handler),
+            handler.as_deref().unwrap_or("The handler"),
             line_name(irq)
         )
     } else if evidence.state.traps.are_only_exceptions {
         format!(
             "A byte waits unread at port 0x60, and no further {} comes until it is read. Read the port in {}, and once before sti.",
             line_name(irq),
-            evidence.name_of(handler)
+            handler.as_deref().unwrap_or("the handler")
         )
     } else {
         format!(

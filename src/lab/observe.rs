@@ -131,8 +131,10 @@ impl Guest<'_> {
             return Ok(());
         }
         observation.capture = Some(peer.pcap()?);
+        // A kernel that has failed in another way may not have got as far as the card.
+        let has_other_fault = observation.cause.as_ref().is_some_and(|cause| cause.kind != CauseKind::NothingShown);
         let fault = match self.machine.nic_command()? {
-            Some(command) if command & BUS_MASTER == 0 => Some(
+            Some(command) if command & BUS_MASTER == 0 && !has_other_fault => Some(
                 "Bus mastering is off, so the network card can neither read nor write the kernel's buffers. Set bit 2 of its PCI command register (offset 4).",
             ),
             _ => peer.first_fault(),

@@ -31,9 +31,9 @@ pub(super) fn settle(draft: Draft, request: &Request<'_>) -> Reply {
     }
     let mut calls: Vec<ToolCall> = calls.iter().flat_map(checked).collect();
     make_ids_unique(&mut calls, request.messages);
-    // Servers leave out the text that they stopped at.
+    // Servers leave out the text that they stopped at. A model that stopped by itself has closed its last function.
     if request.ends_with_code && !cut_off && text.matches("```").count() % 2 == 1 {
-        text += super::request::END_OF_CODE;
+        text += if text.trim_end().ends_with("\n}") { "\n```" } else { super::request::END_OF_CODE };
     }
     Reply { text, reasoning, calls, cut_off, usage }
 }

@@ -46,6 +46,17 @@ fn a_check_that_a_decoy_passes_or_that_skips_a_quotation_is_asked_for_again() {
 }
 
 #[test]
+fn a_check_that_names_input_and_gives_none_is_asked_for_again_with_no_other_choice() {
+    let without_keys = json!({"input": "keys", "output": "text", "steps": [{"expect_text": "qz"}]});
+    let server =
+        ModelServer::scripted([bare_finish()]).checking([without_keys, json!([{"keys": "qz"}, {"expect_text": "qz"}])]);
+    run(&Project::with_kernel(ECHO), &server, &["echo what is typed"]).exits(0);
+    let steps = &server.check_requests()[1]["response_format"]["json_schema"]["schema"]["properties"]["steps"];
+    let first = steps["prefixItems"][0].to_string();
+    assert!(steps["maxItems"] == 2 && first.contains("keys") && !first.contains("expect_"), "{steps}");
+}
+
+#[test]
 fn a_style_that_the_goal_does_not_ask_for_is_dropped() {
     let check = json!([{"expect_styled": {"text": "hello", "color": "black", "background": "white", "row": 3}}]);
     let server = ModelServer::scripted([bare_finish(), bare_finish()]).checking([check]);

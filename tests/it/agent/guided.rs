@@ -81,11 +81,12 @@ fn a_reply_that_is_cut_off_writes_nothing() {
 
 #[test]
 fn a_check_that_the_model_worked_out_is_replaced_blind_and_cannot_be_dropped() {
-    let replies = (0..7).map(|spaces| code(&printing(&format!("42{}", " ".repeat(spaces)))));
+    let replies = (0..5).map(|spaces| code(&printing(&format!("42{}", " ".repeat(spaces)))));
     let checks = [json!([{"expect_text": "41"}]), json!([]), json!([{"expect_text": "42"}])];
     let server = without_tools(replies).checking(checks);
     let ran = run(&Project::new(), &server, &["print 6 times 7"]).exits(0);
-    assert_eq!(json!([summary(&ran)["proof"], summary(&ran)["iterations"]]), json!(["claims", 7]));
+    assert_eq!(json!([summary(&ran)["proof"], summary(&ran)["iterations"]]), json!(["claims", 5]));
+    assert!(server.requests().iter().all(|request| !request["messages"].to_string().contains("41")));
     let asked = server.check_requests();
     assert!(asked.len() == 3 && asked.iter().all(|request| request["messages"] == asked[0]["messages"]));
     let checks = ran.events().into_iter().filter(|event| event["event"] == "check");
@@ -146,4 +147,22 @@ fn the_prompt_holds_only_the_calls_that_the_check_needs_and_the_run_offers() {
     let (hosted, bare) = (first_request(&[]), first_request(&["--bare", "--arch", "x86_64"]));
     assert!(hosted.contains("serial_printf") && !hosted.contains("gfx_") && !hosted.contains("read_key"), "{hosted}");
     assert!(bare.contains("long mode") && bare.contains("LINE_STATUS") && !bare.contains("serial_printf"), "{bare}");
+}
+
+#[test]
+fn a_reply_ends_with_its_code_and_gets_back_the_brace_at_which_the_server_stopped() {
+    for code in [HELLO.trim_end().trim_end_matches('}'), HELLO] {
+        let server = without_tools([Answer::text(&format!("```c\n{code}"))]);
+        run(&Project::new(), &server, &[GOAL, "--expect", "hello"]).exits(0);
+        assert_eq!(server.requests()[0]["stop"], json!(["}\n```"]));
+    }
+}
+
+#[test]
+fn a_models_check_may_miss_the_edge_of_a_shape_by_two_pixels() {
+    for (x, exit) in [(111, 0), (112, 1)] {
+        let server = without_tools([drawing_example()])
+            .checking([json!([{"expect_pixel": {"x": x, "y": 28, "color": "#ff8000"}}])]);
+        run(&Project::new(), &server, &["draw an orange bar", "--max-iterations", "1"]).exits(exit);
+    }
 }

@@ -93,6 +93,14 @@ fn a_missing_include_is_supplied_and_a_kernels_own_function_wins() {
 }
 
 #[test]
+fn only_main_may_end_without_a_return() {
+    let source = "#include <stdio.h>\nint main(void) { puts(\"hi\"); }\nint other(int n) { if (n) return 1; }\n";
+    let seen = passes(&Project::with_kernel(source), &["expect_text = 'hi'"], &[]);
+    let lines: Vec<_> = seen["diagnostics"].as_array().unwrap().iter().map(|warning| &warning["line"]).collect();
+    assert_eq!(lines, [3], "{seen:#}");
+}
+
+#[test]
 fn a_bare_run_withholds_the_drivers_and_keeps_the_screen() {
     let project = Project::with_kernel(
         "#include \"input.h\"\n#include \"vga.h\"\nint main(void) {\n    vga_print(\"hi\");\n    return read_key();\n}\n",

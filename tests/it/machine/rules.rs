@@ -49,6 +49,9 @@ rules! {
     a_gate_without_its_high_half: "crashed", ["gate 32 points to", "address >> 16"], "
         HANDLER tick(void *frame) { EOI(); }
         void kernel_main(void) { gate(32, tick); idt[32].high = 0x20; start(1); IDLE(); }";
+    a_gate_that_leads_to_data_which_moves_the_stack: "crashed #UD", ["gate 32 points to"], "
+        char data[] = {0x83, 0xEC, 0x40, 0x0F, 0x0B};
+        void kernel_main(void) { gate(32, data); start(1); IDLE(); }";
     an_idt_limit_in_entries: "crashed #GP", ["limit is 255", "size in bytes"], "
         HANDLER tick(void *frame) { EOI(); }
         void kernel_main(void) { gate(32, tick); start(1); load_idt(255); IDLE(); }";

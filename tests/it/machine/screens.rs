@@ -1,6 +1,6 @@
 //! Every kind of video mode gives the right text and the right picture.
 
-use super::{observe, passes, project};
+use super::{observe, passes, project, text};
 
 fn size(seen: &serde_json::Value) -> String {
     format!("{} {}x{}", seen["screen"]["mode"].as_str().unwrap(), seen["screen"]["width"], seen["screen"]["height"])
@@ -18,12 +18,14 @@ const SET_MODE: &str = "
         outb(0x3C0, 0x10), outb(0x3C0, attribute_mode), outb(0x3C0, 0x20);
     }";
 
+const MODE_13H: &str = r#"set_mode(0x63, "\3\1\17\0\16", "\x5F\x4F\x50\x82\x54\x80\xBF\x1F\0\x41\0\0\0\0\0\0\x9C\x0E\x8F\x28\x40\x96\xB9\xA3\xFF", "\0\0\0\0\0\x40\5\17\xFF", 0x41);"#;
+
 #[test]
 fn mode_13h_has_its_own_coordinates() {
     let project = project(&format!(
         r#"{SET_MODE}
         void kernel_main(void) {{
-            set_mode(0x63, "\3\1\17\0\16", "\x5F\x4F\x50\x82\x54\x80\xBF\x1F\0\x41\0\0\0\0\0\0\x9C\x0E\x8F\x28\x40\x96\xB9\xA3\xFF", "\0\0\0\0\0\x40\5\17\xFF", 0x41);
+            {MODE_13H}
             outb(0x3C8, 200), outb(0x3C9, 63), outb(0x3C9, 0), outb(0x3C9, 63);
             for (int i = 0; i < 64000; i++) ((char *)0xA0000)[i] = i == 63999 ? 200 : 0;
         }}"#
@@ -33,6 +35,20 @@ fn mode_13h_has_its_own_coordinates() {
         "expect_pixel = { x = 318, y = 199, color = '#000000' }",
     ];
     assert_eq!(size(&passes(&project, &steps, &[])), "graphics 320x200");
+}
+
+#[test]
+fn pixels_that_the_palette_hides_are_not_called_unwritten() {
+    let project = project(&format!(
+        r#"{SET_MODE}
+        void kernel_main(void) {{
+            {MODE_13H}
+            outb(0x3C8, 200), outb(0x3C9, 0), outb(0x3C9, 0), outb(0x3C9, 0);
+            for (int i = 0; i < 64000; i++) ((char *)0xA0000)[i] = 200;
+        }}"#
+    ));
+    let seen = observe(&project, &[]);
+    assert!(text(&seen["diagnosis"]).contains("palette"), "{seen:#}");
 }
 
 #[test]
