@@ -94,7 +94,8 @@ fn nothing_shown(evidence: &Evidence<'_>, finding: &Finding) -> Option<(String, 
 fn black_picture(evidence: &Evidence<'_>, finding: &Finding) -> Option<String> {
     // A loader that sets the mode also chooses the address.
     let has_loaders_mode = !evidence.is_ours && evidence.registers().long_mode();
-    let window = evidence.state.pics.and_then(|_| (evidence.physical)(MODE_13H, 320 * 200)).unwrap_or_default();
+    let may_look = evidence.state.pics.is_some() && (evidence.is_ours || !evidence.registers().paging_on());
+    let window = may_look.then(|| (evidence.memory)(MODE_13H, 320 * 200)).flatten().unwrap_or_default();
     let why = if window.iter().any(|byte| ![0, 0xFF].contains(byte)) {
         ", though video memory at 0xA0000 is not empty: the palette or the VGA's registers hide it.".into()
     } else if evidence.state.activity == Activity::Running {

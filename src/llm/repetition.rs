@@ -1,7 +1,7 @@
 //! Notices a model that is caught in a loop, which would otherwise write on until the token limit.
 
-/// More than a screen has rows, as a kernel may well print the same one for each.
-const REPEATS: usize = 32;
+/// More than a screen has rows or a PC has exceptions and IRQs, as a kernel may well have the same line for each.
+const REPEATS: usize = 64;
 const MAX_PERIOD_BYTES: usize = 400;
 
 /// Whether the text ends in the same words, again and again. A table of numbers may be as regular as it likes.
