@@ -80,7 +80,7 @@ fn judge(workspace: &Workspace, task: &Task, config: &Config) -> Result<Observat
     let image = ForeignImage::open(workspace.root(), &booting)?.ok_or_else(|| refusal!("no kernel was built"))?;
     proof::play(
         &mut Lab::new(workspace, &config)?,
-        Kernel::Image(image),
+        Kernel::Image(Box::new(image)),
         &Trial::thorough(Boot::Iso, &steps).verdict_only(),
     )
 }

@@ -67,7 +67,7 @@ impl Subject {
         let Self { workspace, config, lab, .. } = self;
         let observation =
             match self.takes_an_image.then(|| ForeignImage::open(workspace.root(), config)).transpose()?.flatten() {
-                Some(image) => run(lab, Kernel::Image(image))?,
+                Some(image) => run(lab, Kernel::Image(Box::new(image)))?,
                 None => {
                     let (sources, is_of_os) = chosen_sources(workspace, &self.files)?;
                     let observation = run(lab, Kernel::Sources(&sources))?;

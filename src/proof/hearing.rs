@@ -9,14 +9,14 @@ use crate::workspace::Sources;
 
 pub(crate) enum Kernel<'a> {
     Sources(&'a Sources),
-    Image(ForeignImage),
+    Image(Box<ForeignImage>),
 }
 
 impl Kernel<'_> {
     pub(crate) fn run(self, lab: &mut Lab, trial: &Trial<'_>) -> Result<Observation> {
         match self {
             Self::Sources(sources) => lab.run(sources, trial),
-            Self::Image(image) => lab.run_image(image, trial),
+            Self::Image(image) => lab.run_image(*image, trial),
         }
     }
 }

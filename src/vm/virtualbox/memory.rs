@@ -123,7 +123,7 @@ mod tests {
             (0x6000, 0x81),
         ];
         for (address, value) in entries {
-            file.write_all_at(&u64::from(value).to_le_bytes()[..4], address).unwrap();
+            file.write_all_at(&value.to_le_bytes()[..4], address).unwrap();
         }
         file.set_len(0x7000).unwrap();
         let core = Core { file, ranges: vec![(0, 0x7000, 0)] };
