@@ -21,6 +21,7 @@ const TEMPERATURES: [f64; 2] = [0.0, 0.7];
 const INPUT_STEPS: [&str; 5] = ["keys", "serial", "mouse", "udp", "wait_ms"];
 /// What a reply may say that the kernel reads, and the kind of step that gives it. Said first, it is seldom forgotten.
 const INPUTS: [(&str, &str); 4] = [("keys", "keys"), ("line", "keys"), ("mouse", "mouse"), ("serial", "serial")];
+const ENTER: &str = "<Enter>";
 /// A model takes a shape's far edge for part of it.
 const PIXEL_SLACK: u8 = 2;
 
@@ -46,7 +47,8 @@ pub(crate) fn write(
             ..Request::default()
         })?;
         // A server that does not keep to the schema would not do so the next time either.
-        let Some(written) = written_steps(&reply.text) else { return Ok(Some("the reply held no steps".into())) };
+        let Some(mut written) = written_steps(&reply.text) else { return Ok(Some("the reply held no steps".into())) };
+        fit_to_named_input(&reply.text, &mut written, &goal);
         if written.is_empty() && proof::quotations(&goal).is_empty() {
             return Ok(Some("the model found nothing in the goal that can be checked".into()));
         }
@@ -83,6 +85,24 @@ fn schema(config: &Config) -> Value {
         "steps": steps,
     });
     json!({"type": "object", "properties": properties, "required": ["input", "output", "steps"], "additionalProperties": false})
+}
+
+/// A model names its input rightly more often than it gives it: it ends a single key with Enter and a line without,
+/// and sends the text that the serial port should give.
+fn fit_to_named_input(reply: &str, steps: &mut [Map<String, Value>], goal: &str) {
+    let input = first_json(reply).map(|mut reply| reply["input"].take()).unwrap_or_default();
+    if input == "none" {
+        for step in steps.iter_mut() {
+            step.remove("serial").map(|text| step.insert("expect_serial".into(), text));
+        }
+    }
+    let Some(Value::String(keys)) = steps.iter_mut().rev().find_map(|step| step.get_mut("keys")) else { return };
+    let names_enter = goal.split(|c: char| !c.is_alphabetic()).any(|word| word.eq_ignore_ascii_case("enter"));
+    match keys.strip_suffix(ENTER).filter(|before| !before.is_empty() && !before.contains(ENTER)) {
+        Some(before) if input == "keys" && !names_enter => keys.truncate(before.len()),
+        _ if input == "line" && !keys.contains(ENTER) && !keys.contains('\n') => keys.push_str(ENTER),
+        _ => {}
+    }
 }
 
 /// The kind of step that the reply's own `input` calls for, if no expectation follows one.
@@ -231,6 +251,24 @@ mod tests {
     fn an_echo_of_the_goal_or_an_example_is_refused() {
         for text in ["Draw a box", "Welcome aboard"] {
             assert!(read(&json!({ "expect": [text] }).to_string(), "draw a box").is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn input_is_given_as_the_reply_names_it() {
+        for (input, goal, written, fitted) in [
+            ("keys", "react to q", json!({"keys": "q<Enter>"}), json!({"keys": "q"})),
+            ("keys", "react to q and Enter", json!({"keys": "q<Enter>"}), json!({"keys": "q<Enter>"})),
+            ("keys", "react to return", json!({"keys": "<Enter>"}), json!({"keys": "<Enter>"})),
+            ("line", "read a word", json!({"keys": "qz"}), json!({"keys": "qz<Enter>"})),
+            ("line", "read a word", json!({"keys": "qz<Enter>"}), json!({"keys": "qz<Enter>"})),
+            ("none", "send qz", json!({"serial": "qz"}), json!({"expect_serial": "qz"})),
+            ("serial", "read qz", json!({"serial": "qz"}), json!({"serial": "qz"})),
+        ] {
+            let reply = json!({"input": input, "steps": [written]}).to_string();
+            let mut steps = written_steps(&reply).unwrap();
+            fit_to_named_input(&reply, &mut steps, goal);
+            assert_eq!(json!(steps), json!([fitted]), "{goal}");
         }
     }
 

@@ -258,7 +258,7 @@ pub(crate) fn port_just_read(bytes_before: &[u8], registers: &Registers) -> Opti
         }
         // 0xEC is also the tail of the common `mov -0x14(%ebp)` and `sub $n,%esp`.
         [0x45 | 0x4D | 0x55 | 0x5D | 0x75 | 0x7D | 0x81 | 0x83, _] => None,
-        [_, 0xEC | 0xED] => Some(registers.dx as u16),
+        [_, 0xEC | 0xED] => Some(registers.dx as u16).filter(|&port| port != 0),
         _ => None,
     }
 }

@@ -5,6 +5,7 @@ use super::{CauseKind, Evidence, Finding, code, fault, place};
 use crate::symbols::Location;
 use crate::vm::state::{Activity, Pic, Registers, Trap, TrapKind};
 
+const LIBRARY_ENTRIES: &str = "irq_entries";
 const KEYBOARD: u8 = 1;
 const CASCADE: u8 = 2;
 const MOUSE: u8 = 12;
@@ -97,7 +98,7 @@ impl Evidence<'_> {
 
     /// The support library's entry stands before the kernel's own function, whose name is then not known.
     fn handler_name(&self, irq: u8) -> Option<String> {
-        self.handler(irq).filter(|&handler| !self.locate(handler).is_runtime()).map(|handler| self.name_of(handler))
+        self.handler(irq).map(|handler| self.name_of(handler)).filter(|name| !name.starts_with(LIBRARY_ENTRIES))
     }
 
     fn deliveries(&self, irq: u8) -> u64 {
@@ -345,6 +346,7 @@ fn polls_in_vain(evidence: &Evidence<'_>, port: u16, place: &str) -> Option<Stri
         0x20 | 0x21 | 0x40..=0x43 | 0x60..=0x64 | 0x70 | 0x71 | 0x3C0..=0x3DF | 0x3F8..=0x3FF | 0xC000.. => {
             return None;
         }
+        0xCFC..=0xCFF if value == 0xFF => "no PCI device is at the addresses that it writes to port 0xCF8",
         _ if value == 0xFF => "no device answers at that port; check its number",
         _ if evidence.is_stuck => "the value does not change; check the bit that the loop waits for",
         _ => return None,

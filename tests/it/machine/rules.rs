@@ -158,6 +158,10 @@ rules! {
     a_scancode_that_is_never_read typing "ab": "idle", ["did not read port 0x60"], "
         HANDLER key(void *frame) { vga_putc('k'); EOI(); }
         void kernel_main(void) { gate(33, key); start(2); IDLE(); }";
+    a_scancode_left_by_a_handler_of_the_librarys typing "ab": "idle", ["The handler ran", "did not read port 0x60"], "
+        #include \"irq.h\"
+        void key(void) { vga_putc('k'); }
+        void kernel_main(void) { irq_install(1, key); IDLE(); }";
     a_byte_from_before_the_pic: "idle", ["before the PIC", "drain"], "
         HANDLER key(void *frame) { inb(0x60); EOI(); }
         void kernel_main(void) { vga_putc('>'); outb(0x60, 0xF4); gate(33, key); start(2); IDLE(); }";
@@ -172,6 +176,11 @@ rules! {
         void kernel_main(void) {
             vga_putc('>');
             while (!ready) {} // here
+        }";
+    a_wait_for_an_absent_pci_device: "running", ["port 0xCFC", "no PCI device"], "
+        void kernel_main(void) {
+            vga_putc('>'); outl(0xCF8, 0x8000A000);
+            while (inl(0xCFC) == 0xFFFFFFFF) {} // here
         }";
     a_spin_on_a_port: "running", ["port 0x2E8", "no device"], "
         void kernel_main(void) {
