@@ -61,6 +61,12 @@ impl Session {
         question
     }
 
+    /// Closes the terminal, as closing its window does.
+    pub fn hang_up(mut self) {
+        self.script.kill().unwrap();
+        self.script.wait().unwrap();
+    }
+
     pub fn end(mut self) -> Ran {
         // `script` would pass the end of its input on.
         let _keyboard = self.script.stdin.take();

@@ -5,6 +5,7 @@ mod saving;
 
 use std::io::IsTerminal;
 use std::path::PathBuf;
+use std::sync::mpsc::{Receiver, channel};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -60,7 +61,7 @@ pub(super) fn run(args: Args, invocation: &Invocation) -> Result<Exit> {
 fn play(lab: &mut Lab) -> Result<(Option<View>, View)> {
     let (mut screen, mut hands) = (LiveScreen::open()?, Hands::default());
     let (mut first, mut view, mut was_over) = (None, lab.pass(Duration::ZERO)?, false);
-    let mut start = Instant::now();
+    let (events, mut start) = (terminal_events(), Instant::now());
     loop {
         let scale =
             screen.draw(&view, if view.is_over { "The kernel has stopped. Ctrl-C quits." } else { "Ctrl-C quits." });
@@ -69,14 +70,11 @@ fn play(lab: &mut Lab) -> Result<(Option<View>, View)> {
         }
         let due = if view.is_over { Instant::now() + FRAME } else { start + view.guest_time + FRAME };
         let (mut inputs, mut quits) = (Vec::new(), false);
-        while !quits
-            && event::poll(if inputs.is_empty() {
-                due.saturating_duration_since(Instant::now())
-            } else {
-                Duration::ZERO
-            })?
-        {
-            match event::read()? {
+        while !quits {
+            let patience =
+                if inputs.is_empty() { due.saturating_duration_since(Instant::now()) } else { Duration::ZERO };
+            let Ok(event) = events.recv_timeout(patience) else { break };
+            match event? {
                 Event::Resize(..) => screen.forget(),
                 event => match hands.read(&event, scale) {
                     Some(Wish::Give(input)) => input::queue(&mut inputs, input),
@@ -94,8 +92,15 @@ fn play(lab: &mut Lab) -> Result<(Option<View>, View)> {
         if has_input {
             first.get_or_insert(last);
         }
-        if quits {
+        if quits || !std::io::stdin().is_terminal() {
             return Ok((first, view));
         }
     }
+}
+
+/// From a thread of their own: crossterm never returns from reading a terminal that has been closed.
+fn terminal_events() -> Receiver<std::io::Result<Event>> {
+    let (sender, events) = channel();
+    std::thread::spawn(move || while sender.send(event::read()).is_ok() {});
+    events
 }

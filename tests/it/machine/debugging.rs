@@ -57,3 +57,13 @@ fn what_is_played_is_saved_as_a_check_and_a_crash_is_explained() {
     session.end().exits(1).says("Division by zero in main");
     project.run(&["play"]).exits(2).says("needs a terminal");
 }
+
+#[test]
+fn play_ends_with_its_terminal() {
+    let project = Project::with_kernel("#include <stdio.h>\nint main(void) { puts(\"ready\"); getchar(); }");
+    let line = "trap '' HUP; mkfifo ended; {}; echo $? >ended";
+    let mut session = Session::in_shell(&project.command(&["play"]), line);
+    session.wait_for("ready");
+    session.hang_up();
+    assert_eq!(project.read("ended").trim(), "0");
+}
