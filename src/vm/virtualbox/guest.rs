@@ -1,8 +1,6 @@
-//! A booted guest: lets it run for a while, types to it, and finds out what became of it.
+//! A booted guest: lets it run for a while, and finds out what became of it.
 
-use std::io::Write;
 use std::os::unix::net::UnixStream;
-use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -15,36 +13,27 @@ use super::manage::{PATIENCE, POLL};
 use super::memory::Code;
 use super::power::Vm;
 use crate::cancel;
-use crate::error::refuse;
-use crate::keys::{Button, Chord};
 use crate::process::Drain;
-use crate::text;
 use crate::vm::state::{Activity, Crash, MachineState, Registers, Traps};
-use crate::vm::{KernelLayout, MouseEvent, PortOutput};
+use crate::vm::{KernelLayout, PortOutput};
 
 /// The firmware's logo and a first start after the host booted take seconds that are not the kernel's.
 const LEAST_BOOT_WAIT: Duration = Duration::from_secs(10);
 /// While booting, the log is read once in this many looks at the registers.
 const LOOKS_PER_LOG: u32 = 8;
-/// The keyboard silently drops what exceeds 64 bytes, and a release takes two of them.
-const SCANCODES_PER_CALL: usize = 24;
-/// A guest that takes no key for this long has stopped reading.
-const KEY_PATIENCE: Duration = Duration::from_secs(2);
 /// Each stop takes tens of milliseconds, so a kernel that lives by exceptions is followed only this far.
 const MAX_EXCEPTIONS: u32 = 24;
 const PAGE_FAULT: u8 = 14;
-/// The interpreter for which distributions package VirtualBox's API.
-const PYTHON: &str = "/usr/bin/python3";
 
 pub(super) struct Guest {
-    exchange: Exchange,
+    pub(super) exchange: Exchange,
     /// `None` without sockets, in a version that has none, and once it has failed.
     console: Option<Console>,
-    serial: Option<(UnixStream, Drain)>,
+    pub(super) serial: Option<(UnixStream, Drain)>,
     output: PortOutput,
     /// Those that did not just repeat the one before.
     exceptions: u32,
-    mouse_buttons: u8,
+    pub(super) mouse_buttons: u8,
     pub(super) vm: Vm,
     pub(super) code: Code,
     pub(super) activity: Activity,
@@ -134,7 +123,7 @@ impl Guest {
     }
 
     /// While the guest runs: takes its serial output, and notes each stop and sends it on.
-    fn attend(&mut self, span: Duration) -> Result<()> {
+    pub(super) fn attend(&mut self, span: Duration) -> Result<()> {
         let mut end = Instant::now() + span;
         loop {
             cancel::check()?;
@@ -199,85 +188,6 @@ impl Guest {
         Ok(&self.output)
     }
 
-    pub(super) fn send_serial(&mut self, bytes: &[u8]) -> Result<()> {
-        if let Some(why) = self.exchange.lacks_sockets {
-            refuse!("VirtualBox's serial port is output only here, because {why}. Mend that, or use --backend qemu.");
-        }
-        if self.activity.is_final() {
-            return Ok(());
-        }
-        // VirtualBox's port takes all that has arrived, and without its FIFO keeps only the last byte.
-        self.while_running(|guest| {
-            bytes.iter().try_for_each(|&byte| {
-                let written = guest.serial.iter_mut().try_for_each(|(socket, _)| socket.write_all(&[byte]));
-                written.context("cannot write to the VM's serial port")?;
-                guest.attend(POLL)
-            })
-        })
-    }
-
-    pub(super) fn use_mouse(&mut self, event: MouseEvent) -> Result<()> {
-        let (dx, dy) = match event {
-            MouseEvent::Move { dx, dy } => (dx, dy),
-            MouseEvent::Button { button, down } => {
-                let bit = match button {
-                    Button::Left => 1,
-                    Button::Right => 2,
-                    Button::Middle => 4,
-                };
-                self.mouse_buttons = if down { self.mouse_buttons | bit } else { self.mouse_buttons & !bit };
-                (0, 0)
-            }
-        };
-        if self.activity.is_final() {
-            return Ok(());
-        }
-        self.while_running(|guest| {
-            let python = guest.vm.manage.as_owner(Path::new(PYTHON))?.args(["-I", "-c", include_str!("mouse.py"), &guest.vm.uuid]);
-            let output = python.args([dx, dy, guest.mouse_buttons.into()].map(|number| number.to_string())).run(3 * PATIENCE);
-            let problem = match output {
-                Ok(output) if output.succeeded() => return guest.attend(POLL),
-                Ok(output) => text::one_line(output.stderr.lines().last().unwrap_or_default(), 200),
-                Err(error) => error.to_string(),
-            };
-            refuse!("the mouse needs VirtualBox's Python module vboxapi, which failed ({problem}). Install it, or use --backend qemu.")
-        })
-    }
-
-    pub(super) fn type_keys(&mut self, chords: &[Chord]) -> Result<()> {
-        // Keys that a halted kernel leaves unread are evidence.
-        if !self.can_run() {
-            return Ok(());
-        }
-        self.while_running(|guest| {
-            for batch in batches(chords) {
-                cancel::check()?;
-                let digits: Vec<String> = batch.iter().map(|byte| format!("{byte:02x}")).collect();
-                let words = ["controlvm", &guest.vm.uuid, "keyboardputscancode"];
-                // Never repeated: a part of it may have been typed.
-                guest.vm.manage.call_once(&words.into_iter().chain(digits.iter().map(|d| &**d)).collect::<Vec<_>>())?;
-                if !guest.keyboard_drains()? {
-                    break;
-                }
-            }
-            Ok(())
-        })
-    }
-
-    fn keyboard_drains(&mut self) -> Result<bool> {
-        let (mut least, mut since) = (u32::MAX, Instant::now());
-        loop {
-            let overdue = since.elapsed() > KEY_PATIENCE;
-            match debugger::keyboard_backlog(&self.debug(&["ps2k"])?) {
-                None | Some(0) => return Ok(true),
-                Some(backlog) if backlog < least => (least, since) = (backlog, Instant::now()),
-                Some(_) if overdue || self.activity.is_final() => return Ok(false),
-                Some(_) => self.attend(POLL)?,
-            }
-            cancel::check()?;
-        }
-    }
-
     pub(super) fn state(&self) -> MachineState {
         let device = |name| self.is_intact.then(|| self.debug(&[name]).ok()).flatten();
         MachineState {
@@ -297,7 +207,7 @@ impl Guest {
         self.vm.call("debugvm", &[&["info"], item].concat())
     }
 
-    fn while_running(&mut self, act: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+    pub(super) fn while_running(&mut self, act: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
         let resumed = self.vm.control("resume");
         let start = Instant::now();
         let acted = resumed.and_then(|()| act(self));
@@ -429,18 +339,6 @@ fn is_entered(registers: &Registers, kernel: Option<&KernelLayout>) -> bool {
     let is_in_its_code = registers.ip >= ONE_MIB || in_kernel(registers.ip);
     let is_in_boot_sector = kernel.is_none() && registers.cs == 0 && (0x7C00..0x7E00).contains(&registers.ip);
     has_own_gdt || is_in_boot_sector || (registers.protected_mode() && !has_boot_gdt && is_in_its_code)
-}
-
-/// Whole chords only: a key that stayed down between two calls would repeat.
-fn batches(chords: &[Chord]) -> Vec<Vec<u8>> {
-    let mut batches: Vec<Vec<u8>> = Vec::new();
-    for bytes in chords.iter().map(Chord::scancodes) {
-        match batches.last_mut() {
-            Some(last) if last.len() + bytes.len() <= SCANCODES_PER_CALL => last.extend(bytes),
-            _ => batches.push(bytes),
-        }
-    }
-    batches
 }
 
 #[cfg(test)]

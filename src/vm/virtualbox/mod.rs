@@ -8,6 +8,7 @@ mod fault;
 mod font;
 mod guest;
 mod info;
+mod input;
 mod loan;
 mod manage;
 mod memory;

@@ -25,6 +25,7 @@ on_the_real_program! {
     serial_input_arrives: behaviour::serial_input_arrives;
     a_null_call_is_stopped_at_its_caller: null_call;
     a_handled_page_fault_has_its_address: handled_page_fault;
+    a_64_bit_kernel_reads_keys_and_has_its_fault_explained: long_mode;
     the_mouse_moves_and_clicks: mouse;
     a_floppy_boots_and_a_disk_keeps_its_writes_only_over_a_reboot: drives;
 }
@@ -44,6 +45,18 @@ fn handled_page_fault(host: Host) {
     let seen = host.observe(source, &[]);
     assert_eq!(json!([seen["exception"], seen["location"]["line"]]), json!(["#PF", 3]), "{seen:#}");
     assert!(seen["diagnosis"].as_str().unwrap().contains("wrote 0x384000"), "{seen:#}");
+}
+
+fn long_mode(host: Host) {
+    let source = "#include <stdio.h>
+        static int share(int parts) { return 84 / parts; }
+        int main(void) { printf(\"%d bits\\n\", (int)sizeof(long) * 8); for (;;) printf(\" is %d\\n\", share(getchar() - '0')); }";
+    let wide = ["--arch", "x86_64"];
+    let steps = ["expect_text = '64 bits'", "keys = '2<Enter>'", "expect_text = 'is 42'", "expect_cpu = 'long_mode'"];
+    passes(&host, source, &steps, &wide);
+    let seen = host.observe(source, &[&wide[..], &["--keys", "0<Enter>"]].concat());
+    let place = json!([seen["exception"], seen["location"]["function"], seen["backtrace"][0]["function"]]);
+    assert_eq!(place, json!(["#DE", "share", "main"]), "{seen:#}");
 }
 
 fn mouse(host: Host) {
