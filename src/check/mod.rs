@@ -198,8 +198,15 @@ impl Step {
         let Some((name, example)) = EXAMPLES.into_iter().find(|(name, _)| given == [name]) else {
             refuse!("a step holds exactly one of {}; this one holds {}", names.join(", "), given.len());
         };
-        let step: Self = serde_json::from_value(value)
+        let mut step: Self = serde_json::from_value(value)
             .map_err(|error| refusal!("{name}: {error}. Write it like {name} = {example}"))?;
+        if let Self::ExpectText(text)
+        | Self::ExpectNoText(text)
+        | Self::ExpectRegex(text)
+        | Self::ExpectStyled(Styled { text, .. }) = &mut step
+        {
+            *text = screen::as_shown(text);
+        }
         step.validate().map_err(|error| refusal!("{name}: {error}"))?;
         Ok(step)
     }
@@ -345,6 +352,14 @@ mod tests {
             let steps = parse_check_file(&format!("version = 1\n[[step]]\n{name} = {example}"), "c.toml").unwrap();
             assert!(steps[0].to_string().starts_with(name));
             assert_eq!(Step::from_json(serde_json::to_value(&steps[0]).unwrap()).unwrap(), steps[0]);
+        }
+    }
+
+    #[test]
+    fn a_loose_accent_and_a_no_break_space_mean_what_they_look_like() {
+        for form in ["expect_text = 'X'", "expect_no_text = 'X'", "expect_regex = 'X'", "expect_styled.text = 'X'"] {
+            let read = |text| parse_check_file(&format!("[[step]]\n{}", form.replace('X', text)), "c.toml").unwrap();
+            assert_eq!(read("cafe\u{301}\u{A0}noir"), read("caf\u{E9} noir"), "{form}");
         }
     }
 

@@ -16,7 +16,7 @@ use crate::provision::server::Server;
 use crate::workbench::Workbench;
 use crate::workspace::Workspace;
 use crate::workspace::lock::Lock;
-use crate::{nats, process, report};
+use crate::{nats, process, report, screen};
 
 pub(super) fn run(goal: String, invocation: &Invocation) -> Result<Exit> {
     Session::begin(invocation)?.pursue(|agent| agent.take(goal_of(goal, invocation)))
@@ -24,6 +24,7 @@ pub(super) fn run(goal: String, invocation: &Invocation) -> Result<Exit> {
 
 pub(super) fn goal_of(text: String, invocation: &Invocation) -> Goal {
     let Invocation { checks, check_file, flags, .. } = invocation;
+    let text = screen::as_shown(&text);
     Goal { text, checks: checks.clone(), check_file: check_file.clone(), flags: flags.clone() }
 }
 

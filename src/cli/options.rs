@@ -9,6 +9,7 @@ use crate::agent::CheckFile;
 use crate::check::{self, Step};
 use crate::config::{self, Arch, Backend, Config, Feedback, Firmware, Gate, Nic, Proof, Sandbox, ToolSet};
 use crate::error::refusal;
+use crate::screen;
 use crate::workspace::Workspace;
 
 #[derive(clap::Args)]
@@ -138,7 +139,7 @@ impl Options {
             steps: checks.len(),
         });
         for text in self.expect {
-            let step = Step::ExpectText(text);
+            let step = Step::ExpectText(screen::as_shown(&text));
             step.validate().map_err(|error| refusal!("--expect: {error}"))?;
             checks.push(step);
         }

@@ -5,6 +5,8 @@ mod drawn;
 mod font;
 mod page;
 
+use unicode_normalization::UnicodeNormalization;
+
 pub(crate) use drawn::read_drawn;
 pub(crate) use font::Font;
 pub(crate) use page::Page;
@@ -60,6 +62,11 @@ impl Cell {
     pub(crate) fn visible_glyph(self) -> char {
         if self.is_invisible() { ' ' } else { self.glyph() }
     }
+}
+
+/// Typed text as a screen holds it. macOS stores an accent apart from its letter, and web pages have no-break spaces.
+pub(crate) fn as_shown(text: &str) -> String {
+    text.replace('\u{A0}', " ").nfc().collect()
 }
 
 /// Why no text screen can show this text, if none can.
@@ -120,9 +127,8 @@ mod tests {
     #[test]
     fn a_character_without_a_glyph_is_named() {
         assert_eq!(why_unshowable("╔ café ☺\n"), None);
-        for (text, name) in
-            [("Привет", "U+041F"), ("cafe\u{301}", "U+0301"), ("a\u{A0}b", "U+00A0"), ("a\tb", "U+0009")]
-        {
+        assert_eq!(as_shown(CP437_HIGH), CP437_HIGH);
+        for (text, name) in [("Привет", "U+041F"), ("a\tb", "U+0009")] {
             assert!(why_unshowable(text).unwrap().contains(name), "{text}");
         }
     }
