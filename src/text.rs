@@ -87,6 +87,23 @@ pub(crate) fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a s
     candidates.into_iter().min_by_key(|name| strsim::damerau_levenshtein(&word, &name.to_lowercase()))
 }
 
+/// `origin:line: why`. The parser's own words mislead when a line only looks right, as one pasted from a page may.
+pub(crate) fn toml_error(origin: &str, content: &str, error: &toml::de::Error) -> String {
+    let line = line_at(content, error.span().map_or(0, |span| span.start));
+    let outside_strings = content.lines().nth(line - 1).unwrap_or_default().split(['"', '\'']).step_by(2);
+    let mut characters = outside_strings.flat_map(str::chars).take_while(|&character| character != '#');
+    let look_alike = characters.find_map(|character| match character {
+        '“' | '”' | '„' | '‘' | '’' => {
+            Some(format!("{character} is a curly quote; type a plain \" in its place"))
+        }
+        _ if character.is_whitespace() && !character.is_ascii() => {
+            Some(format!("U+{:04X} only looks like a space; type the line again", u32::from(character)))
+        }
+        _ => None,
+    });
+    format!("{origin}:{line}: {}", look_alike.as_deref().unwrap_or(error.message().trim_end()))
+}
+
 /// The 1-based line that holds the byte at `offset`.
 pub(crate) fn line_at(text: &str, offset: usize) -> usize {
     1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count()
@@ -143,6 +160,14 @@ mod tests {
         assert_eq!(edit("\u{FEFF}╔a\nb".as_bytes(), "╗").unwrap(), "\u{FEFF}╔╗".as_bytes());
         assert_eq!(edit(b"\xFF\xFEx\0a\0\n\0b\0", "é").unwrap(), b"\xFF\xFEx\0\xE9\0");
         assert_eq!(edit(b"\xE9a\nb", "╗"), None);
+    }
+
+    #[test]
+    fn a_look_alike_in_toml_is_named_unless_it_is_in_a_string_or_a_comment() {
+        let said = |content: &str| toml_error("f", content, &content.parse::<toml::Table>().unwrap_err());
+        assert_eq!(said("a = 1\nb =\u{A0}\"x\""), "f:2: U+00A0 only looks like a space; type the line again");
+        assert_eq!(said("b = “x”"), "f:1: “ is a curly quote; type a plain \" in its place");
+        assert_eq!(said("b \"“x”\" # it’s"), said("b \"x\""));
     }
 
     #[test]

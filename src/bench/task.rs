@@ -181,10 +181,7 @@ fn overlay(task: &str, files: &Files, folder: &str, mut sources: Texts) -> Resul
 }
 
 fn parse_toml<T: DeserializeOwned>(content: &str, origin: &str) -> Result<T> {
-    toml::from_str(content).map_err(|error| {
-        let line = text::line_at(content, error.span().map_or(0, |span| span.start));
-        refusal!("{origin}:{line}: {}", error.message().trim_end())
-    })
+    toml::from_str(content).map_err(|error| refusal!("{}", text::toml_error(origin, content, &error)))
 }
 
 /// The built-in tasks, or those in `folder`, by tier and name.

@@ -314,9 +314,8 @@ pub(crate) fn parse_check_file(content: &str, origin: &str) -> Result<Vec<Step>>
     }
     const SHAPE: &str = "Each step is a `[[step]]` line, then one line such as `expect_text = \"ready\"`.";
     let at = |offset| format!("{origin}:{}", text::line_at(content, offset));
-    let file: File = toml::from_str(content).map_err(|error| {
-        refusal!("{}: {}. {SHAPE}", at(error.span().map_or(0, |span| span.start)), error.message().trim_end())
-    })?;
+    let file: File =
+        toml::from_str(content).map_err(|error| refusal!("{}. {SHAPE}", text::toml_error(origin, content, &error)))?;
     if let Some(version) = file.version.filter(|&version| version != FORMAT_VERSION) {
         refuse!(
             "{origin} has format version {version}, and this release reads {FORMAT_VERSION}. Upgrade maraging-loop."

@@ -194,9 +194,9 @@ fn read(path: &Path) -> Result<String> {
 
 fn from_toml(path: &Path) -> Result<Table> {
     let content = read(path)?;
-    let table: Table = content.parse().map_err(|error: toml::de::Error| {
-        let line = text::line_at(&content, error.span().map_or(0, |span| span.start));
-        refusal!("{}:{line}: {}. Settings look like `max_iterations = 50`.", path.display(), error.message().trim_end())
+    let table: Table = content.parse().map_err(|error| {
+        let why = text::toml_error(&path.to_string_lossy(), &content, &error);
+        refusal!("{why}. Settings look like `max_iterations = 50`.")
     })?;
     if let Err((key, why)) = typed(table.clone()) {
         let name = key.split('[').next().unwrap_or_default();
