@@ -106,8 +106,17 @@ fn black_picture(evidence: &Evidence<'_>, finding: &Finding) -> Option<String> {
         ": nothing was written to the framebuffer, at 0xE0000000 for VBE and 0xA0000 for mode 13h, or only black."
             .to_owned()
     };
+    let unseen = match has_printed_through_our_library(evidence) {
+        true => " Text from printf or vga_print does not show in this mode; gfx_text draws text.",
+        false => "",
+    };
     (!has_loaders_mode || !evidence.has_other_output)
-        .then(|| format!("A graphics mode is set, but every pixel is black{why}"))
+        .then(|| format!("A graphics mode is set, but every pixel is black{why}{unseen}"))
+}
+
+fn has_printed_through_our_library(evidence: &Evidence<'_>) -> bool {
+    let cursor = evidence.executable.and_then(|kernel| kernel.symbol("maraging_cursor"));
+    cursor.and_then(|cursor| (evidence.memory)(cursor.address, 4)).is_some_and(|position| position != [0; 4])
 }
 
 /// Characters that alternate with one attribute, as on a text screen.

@@ -113,3 +113,14 @@ fn a_bare_run_withholds_the_drivers_and_keeps_the_screen() {
     project.write("os/keys.c", "int read_key(void) { return 0; }");
     passes(&project, &["expect_text = 'hi'"], &["--bare"]);
 }
+
+#[test]
+fn printing_in_a_graphics_mode_is_named_beside_the_black_picture() {
+    let diagnosis = |body: &str| {
+        let source = format!("#include <stdio.h>\n#include \"gfx.h\"\nint main(void) {{ gfx_mode(320, 200); {body} }}");
+        observe(&Project::with_kernel(&source), &[])["diagnosis"].to_string()
+    };
+    assert!(diagnosis("printf(\"score\");").contains("gfx_text draws text"));
+    let silent = diagnosis("printf(\"%s\", \"\");");
+    assert!(silent.contains("every pixel is black") && !silent.contains("gfx_text"), "{silent}");
+}
