@@ -39,6 +39,7 @@ pub(crate) struct Shown<'a> {
     pub(crate) cells: Option<&'a TextScreen>,
     /// In any mode.
     pub(crate) text: &'a str,
+    pub(crate) pixel_count: usize,
     /// And no check wanted it so.
     pub(crate) is_blank: bool,
     /// `None` without checks.

@@ -96,7 +96,8 @@ fn black_picture(evidence: &Evidence<'_>, finding: &Finding) -> Option<String> {
     let has_loaders_mode = !evidence.is_ours && evidence.registers().long_mode();
     let may_look = evidence.state.pics.is_some() && (evidence.is_ours || !evidence.registers().paging_on());
     let window = may_look.then(|| (evidence.memory)(MODE_13H, 320 * 200)).flatten().unwrap_or_default();
-    let why = if window.iter().any(|byte| ![0, 0xFF].contains(byte)) {
+    // Beyond a small mode's pixels, the text mode's cells are still there.
+    let why = if window.iter().take(evidence.shown.pixel_count).any(|byte| ![0, 0xFF].contains(byte)) {
         ", though video memory at 0xA0000 is not empty: the palette or the VGA's registers hide it.".into()
     } else if evidence.state.activity == Activity::Running {
         format!(". The kernel is still running {}.", place(&finding.frames))

@@ -69,8 +69,13 @@ impl Guest<'_> {
             None => session.reader.read(&picture, session.kernel.executable(), &session.plan.image).text(),
         };
         let has_passed = (!checks.is_empty()).then(|| checks.iter().all(|check| check.passed));
-        let shown =
-            Shown { cells: text.as_ref(), text: &readable, is_blank: blank && has_passed != Some(true), has_passed };
+        let shown = Shown {
+            cells: text.as_ref(),
+            text: &readable,
+            pixel_count: picture.pixels().len(),
+            is_blank: blank && has_passed != Some(true),
+            has_passed,
+        };
         let (finding, activity) =
             self.with_evidence(shown, |evidence| (diagnose::diagnose(evidence), evidence.state.activity.clone()))?;
         let is_expected = finding.death.as_ref().map(|death| self.checks_expect(death)).transpose()?;

@@ -124,3 +124,10 @@ fn printing_in_a_graphics_mode_is_named_beside_the_black_picture() {
     let silent = diagnosis("printf(\"%s\", \"\");");
     assert!(silent.contains("every pixel is black") && !silent.contains("gfx_text"), "{silent}");
 }
+
+#[test]
+fn what_lies_beyond_a_small_graphics_mode_is_not_blamed_on_the_palette() {
+    let source = "#include \"gfx.h\"\nint main(void) { gfx_mode(80, 25); }";
+    let diagnosis = observe(&Project::with_kernel(source), &[])["diagnosis"].to_string();
+    assert!(diagnosis.contains("nothing was written") && !diagnosis.contains("palette"), "{diagnosis}");
+}
