@@ -58,6 +58,7 @@ impl Conversation {
             turns: state.history.new_turns(),
             failures: state.failures,
             has_called: state.has_called,
+            has_inherited: state.has_inherited,
             last_results: &state.last_results,
             room_bytes: self.budget.threshold() * BYTES_PER_TOKEN,
         }

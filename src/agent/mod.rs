@@ -207,7 +207,7 @@ impl Agent {
             return Ok((Acted::default(), self.stalls.note_idle()));
         }
         let observations = self.desk.bench.observations();
-        let acted = self.author.act(turn, &mut self.desk, &self.talk.situation());
+        let acted = self.author.act(turn, &mut self.desk);
         // Also after an error, so that whatever changes from here on is known to be the user's doing.
         let noted = edits::note(&mut self.talk, &self.desk);
         let (acted, bench) = (acted?, &self.desk.bench);

@@ -57,6 +57,7 @@ pub(super) enum Change {
     },
     /// A later goal or another check is put to the model.
     Posed(String),
+    /// The sources have changed, and not by the model.
     Told(String),
     /// The frozen check and the evidence that stands.
     Ledger(Ledger),
@@ -133,6 +134,8 @@ pub(crate) struct State {
     pub(super) last_note: String,
     /// The sources as the model knows them.
     pub(super) sources: Fingerprints,
+    /// They hold work of the user's, or for an earlier goal.
+    pub(super) has_inherited: bool,
     /// Calls began after `sources` was recorded, and may have written.
     pub(super) calls_may_have_written: bool,
     /// The last one before `resume`.
@@ -177,7 +180,7 @@ impl State {
                     self.earlier_goals.drain(..self.earlier_goals.len().saturating_sub(MAX_EARLIER_GOALS));
                 }
                 (self.goal, self.goal_is_posed, self.tally) = (goal, false, Tally::default());
-                self.ledger = Ledger::default();
+                (self.ledger, self.has_inherited) = (Ledger::default(), !self.sources.is_empty());
                 self.forget_failures();
             }
             Change::Resumed(goal) => {
@@ -188,6 +191,7 @@ impl State {
                 self.goal = goal;
             }
             Change::Opened { mode, messages, summary } => {
+                self.has_inherited |= self.mode.is_none() && !self.sources.is_empty();
                 if self.mode != Some(mode) {
                     self.forget_failures();
                 }
@@ -204,7 +208,10 @@ impl State {
                 self.history.ask(&text);
                 self.goal_is_posed = true;
             }
-            Change::Told(text) => self.history.tell(&text),
+            Change::Told(text) => {
+                self.history.tell(&text);
+                self.has_inherited = true;
+            }
             Change::Claimed { keys, texts, request } => {
                 self.history.tell(&request);
                 let keys = (!keys.is_empty() && !texts.is_empty()).then_some(Step::Keys(keys));

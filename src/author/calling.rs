@@ -77,7 +77,7 @@ impl Author for Calling {
         arguments.filter_map(|(_, value)| value.as_str()).any(|name| std::path::Path::new(name.trim()).ends_with(file))
     }
 
-    fn act(&self, turn: &Turn, desk: &mut Desk, _: &Situation<'_>) -> Result<Acted> {
+    fn act(&self, turn: &Turn, desk: &mut Desk) -> Result<Acted> {
         let results = tools::call_all(desk, &turn.calls)?;
         Ok(Acted { results, way_back: desk.last_good_checkpoint(), ..Acted::default() })
     }

@@ -20,8 +20,8 @@ use crate::workbench::Workbench;
 const KERNEL: &str = "kernel.c";
 /// A small model copies its own wrong replies, so after this many failures it no longer sees them.
 const FAILURES_PER_FRESH_START: u32 = 3;
-/// The machine's facts take longer to read than the rest of a printing goal's prompt, so they wait for this many failures.
-const FAILURES_BEFORE_FACTS: u32 = 2;
+/// Shown every call, a small model picks the wrong device, so the machine's facts wait for the second fresh start.
+const FAILURES_BEFORE_FACTS: u32 = 2 * FAILURES_PER_FRESH_START;
 const SHOWN_CHARACTERS: usize = 300;
 const LONG_KERNEL_BYTES: usize = 1200;
 /// By failures so far: the likeliest reply first, and then not the same one again.
@@ -46,7 +46,11 @@ impl Author for Guided {
 
     fn opening(&self, desk: &Desk, situation: &Situation<'_>) -> Result<Vec<Message>> {
         let bench = &desk.bench;
-        let kernel = unseen_kernel(bench, &[], situation.room_bytes)?;
+        let mut kernel = unseen_kernel(bench, &[], situation.room_bytes)?;
+        // It would copy the fault. A long kernel is too dear to write again, and the user's is not ours to drop.
+        if self.wants_fresh_start(situation) && !situation.has_inherited && kernel.len() <= LONG_KERNEL_BYTES {
+            kernel.clear();
+        }
         let mut others = bench.workspace.source_names()?;
         others.retain(|name| name != KERNEL);
         let failure = if kernel.is_empty() { "" } else { situation.last_results };
@@ -114,7 +118,7 @@ impl Author for Guided {
         file == KERNEL
     }
 
-    fn act(&self, turn: &Turn, desk: &mut Desk, situation: &Situation<'_>) -> Result<Acted> {
+    fn act(&self, turn: &Turn, desk: &mut Desk) -> Result<Acted> {
         let code = kernel_in(&turn.text, &desk.bench).unwrap_or_default();
         let mut results = desk.carry_out(|desk| {
             let tool = "write_file";
@@ -133,10 +137,8 @@ impl Author for Guided {
         {
             results[0].text = without_the_answer(&bench.spec.check()[..at], seen, &bench.spec.goal);
         }
-        let facts_are_due = primer::is_hosted(bench) && situation.failures + 1 == FAILURES_BEFORE_FACTS;
-        let facts = if facts_are_due { prompts::machine(&bench.config) } else { String::new() };
         let request = if code.len() > LONG_KERNEL_BYTES { AMEND } else { REWRITE };
-        let note = prompts::paragraphs([&facts, &results[0].text, &demanding(request, &bench.spec)]);
+        let note = prompts::paragraphs([&results[0].text, &demanding(request, &bench.spec)]);
         // It has no claims to add.
         let dead_end = match &desk.reply.shortfall {
             Some(Shortfall::Weak(_, required)) if !bench.spec.wants_check() => Some(format!(

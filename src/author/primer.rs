@@ -9,6 +9,7 @@ use crate::llm::Message;
 use crate::workbench::Workbench;
 
 /// Whether a step needs a device, and a file of that device's calls, a request and its reply. The first gives the example.
+/// Small models copy it. A copied sum fails the check, but a copied label before the answer passes, so keys have none.
 type Device = (fn(&Step) -> bool, &'static str);
 
 const DEVICES: [Device; 6] = [
@@ -21,7 +22,7 @@ const DEVICES: [Device; 6] = [
 ];
 
 /// Whether a hosted program can pass the check, so that the machine's facts can wait.
-pub(super) fn is_hosted(bench: &Workbench) -> bool {
+fn is_hosted(bench: &Workbench) -> bool {
     let needs_hardware = |step: &Step| step.uses_network() || matches!(step, Step::ExpectCpu(_) | Step::Reboot(_));
     !bench.config.bare && prompts::settings(&bench.config).is_empty() && !bench.spec.check().iter().any(needs_hardware)
 }

@@ -50,7 +50,7 @@ pub(crate) trait Author {
     /// Whether carrying out the turn depends on this file.
     fn touches(&self, turn: &Turn, file: &str) -> bool;
 
-    fn act(&self, turn: &Turn, desk: &mut Desk, situation: &Situation<'_>) -> Result<Acted>;
+    fn act(&self, turn: &Turn, desk: &mut Desk) -> Result<Acted>;
 
     /// What it must be shown after the user has changed the sources.
     fn after_edits(&self, _: &Desk, _: &Situation<'_>) -> Result<String> {
@@ -68,6 +68,8 @@ pub(crate) struct Situation<'a> {
     /// Turns in a row that failed.
     pub(crate) failures: u32,
     pub(crate) has_called: bool,
+    /// The sources hold work of the user's, or for an earlier goal.
+    pub(crate) has_inherited: bool,
     /// What the last turn came to.
     pub(crate) last_results: &'a str,
     /// About how long a prompt may be.

@@ -103,12 +103,24 @@ fn a_goal_without_a_check_gets_all_the_headers_and_the_present_kernel() {
 }
 
 #[test]
+fn a_fresh_start_hides_a_short_kernel_unless_it_grew_from_the_users() {
+    for (project, is_shown) in [(Project::new(), false), (Project::with_kernel(&printing("mine")), true)] {
+        let server = without_tools((1..=7).map(|number| code(&printing(&format!("wrong {number}")))));
+        run(&project, &server, &[GOAL, "--expect", "hello", "--max-iterations", "7"]).exits(1);
+        let requests: Vec<_> = server.requests().iter().map(ToString::to_string).collect();
+        assert!(requests[2].contains("wrong 1") && !requests[3].contains("wrong 1"));
+        assert_eq!(requests[3].contains("wrong 3"), is_shown);
+        assert_eq!(requests.iter().position(|request| request.contains("irq_install")), Some(6));
+    }
+}
+
+#[test]
 fn the_answer_to_keys_must_not_be_there_before_them() {
-    let check = json!([{"keys": "b"}, {"expect_text": "ascii: 98"}]);
-    let server = without_tools([code(&printing("ascii: 98")), typing_example()]).checking([check]);
-    let ran = run(&Project::new(), &server, &["show the code of each typed key as `ascii: N`"]).exits(0);
+    let check = json!([{"keys": "abc"}, {"expect_text": "bcd"}]);
+    let server = without_tools([code(&printing("bcd")), typing_example()]).checking([check]);
+    let ran = run(&Project::new(), &server, &["shift each typed letter by one"]).exits(0);
     assert_eq!(json!([summary(&ran)["proof"], summary(&ran)["iterations"]]), json!(["claims", 2]));
-    assert_holds(last_message(&server.requests()[1]), "expect_no_text \"ascii: 98\"");
+    assert_holds(last_message(&server.requests()[1]), "expect_no_text \"bcd\"");
 }
 
 #[test]
@@ -121,9 +133,9 @@ fn a_placeholder_is_not_demanded_of_the_kernel() {
 #[test]
 fn no_check_is_asked_for_if_the_user_gave_one() {
     let project = Project::new();
-    project.write("check.toml", "[[step]]\nkeys = 'c'\n[[step]]\nexpect_text = 'ascii: 99'");
+    project.write("check.toml", "[[step]]\nkeys = 'cd'\n[[step]]\nexpect_text = 'de'");
     let server = without_tools([typing_example()]);
-    let ran = run(&project, &server, &["show each key's code", "--check", "check.toml"]).exits(0);
+    let ran = run(&project, &server, &["shift each typed letter by one", "--check", "check.toml"]).exits(0);
     assert_eq!(json!([summary(&ran)["proof"], server.check_requests()]), json!(["checks", []]));
 }
 
