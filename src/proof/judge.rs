@@ -62,8 +62,8 @@ pub(crate) fn judge(
     }
     boots[leading..].rotate_left(1);
     let verdict = conclude(spec, grounds, steps, claims, sources, &boots, look)?;
-    if matches!(verdict, Err(Shortfall::Weak(..))) {
-        spec.note_too_weak();
+    if matches!(verdict, Err(Shortfall::Weak(..) | Shortfall::Blank | Shortfall::Unaccounted(_))) {
+        spec.note_lack_of_check();
     }
     Ok(Judged { verdict, boots })
 }

@@ -142,8 +142,8 @@ impl Spec {
         hearings.into_iter().chain(only_replays.then(Hearing::default)).collect()
     }
 
-    /// Only a check can give the proof that is required, so one is asked for again.
-    pub(super) fn note_too_weak(&mut self) {
+    /// Asks for a check again. Without one the proof is too weak, or a right kernel waits for input that never comes.
+    pub(super) fn note_lack_of_check(&mut self) {
         self.ledger.doubts = DOUBTS_PER_REPLACEMENT;
     }
 

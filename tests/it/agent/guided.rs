@@ -124,6 +124,18 @@ fn the_answer_to_keys_must_not_be_there_before_them() {
 }
 
 #[test]
+fn a_kernel_that_waits_for_input_gets_another_try_at_a_check() {
+    let prompting =
+        "#include <stdio.h>\n#include \"input.h\"\nint main(void) { puts(\"?\"); for (;;) putchar(read_key() + 1); }\n";
+    for (goal, kernel) in [("shift each key", typing_example()), ("shift \"abc\" to \"bcd\"", code(prompting))] {
+        let mended = json!([{"keys": "abc"}, {"expect_text": "bcd"}]);
+        let server = without_tools([kernel, typing_example()]).checking([json!("no steps"), mended]);
+        let ran = run(&Project::new(), &server, &[goal]).exits(0);
+        assert_eq!(json!([summary(&ran)["proof"], summary(&ran)["iterations"]]), json!(["claims", 2]), "{goal}");
+    }
+}
+
+#[test]
 fn a_placeholder_is_not_demanded_of_the_kernel() {
     let server = without_tools([code(&printing("answer: 42"))]).checking([json!([{"expect_text": "answer: N"}])]);
     let ran = run(&Project::new(), &server, &["print `answer: N`, where N is 6 times 7"]).exits(0);
