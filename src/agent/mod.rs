@@ -226,6 +226,9 @@ impl Agent {
             return Ok(Ending::GaveUp(reason));
         };
         edits::note_best_kept(&mut self.talk, &self.desk, &*self.author)?;
+        if self.desk.bench.spec.wants_only_quotations() {
+            return Ok(Ending::GaveUp(format!("{reason} The best kernel is kept. It runs, but fails {step}.")));
+        }
         Ok(Ending::GaveUp(format!(
             "{reason} The best kernel is kept. It fails only a check that the model wrote, which may be wrong: \
              {step}. Look at the screenshot, or resume with your own --expect or --check."

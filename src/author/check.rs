@@ -1,6 +1,9 @@
 //! Asks for the check, in a request of its own that holds the goal and nothing of any kernel.
 
+use std::sync::LazyLock;
+
 use anyhow::Result;
+use regex::Regex;
 use serde_json::{Map, Value, json};
 
 use super::{prompts, spelling};
@@ -24,6 +27,8 @@ const INPUTS: [(&str, &str); 4] = [("keys", "keys"), ("line", "keys"), ("mouse",
 const ENTER: &str = "<Enter>";
 /// A model takes a shape's far edge for part of it.
 const PIXEL_SLACK: u8 = 2;
+
+static KEY_NAME: LazyLock<Regex> = LazyLock::new(|| Regex::new("<[^<>]+>").expect("the pattern is a constant"));
 
 /// Freezes the first usable check that `ask` gives. Else returns why there is none.
 pub(crate) fn write(
@@ -163,7 +168,7 @@ fn expected_text(step: &mut Step) -> Option<&mut String> {
 fn tied_to_goal(written: Vec<Step>, goal: &str, examples: &[String]) -> Result<Vec<Step>> {
     let quoted = proof::quotations(goal);
     let mut steps: Vec<Step> = Vec::new();
-    for step in written {
+    for step in written.into_iter().flat_map(|step| line_by_line(step, goal)) {
         let mut step = without_made_up_style(step, goal);
         if let Step::ExpectPixel { within, .. } = &mut step {
             *within = Some(PIXEL_SLACK);
@@ -186,7 +191,36 @@ fn tied_to_goal(written: Vec<Step>, goal: &str, examples: &[String]) -> Result<V
             None => steps.push(step),
         }
     }
+    if is_met_by_echo(&steps) {
+        refuse!("the answer is part of what is typed, so a kernel that only echoes keys would pass it");
+    }
     Ok(with_guard(steps, &quoted))
+}
+
+/// Whether all that must follow the keys is among them. To want all of them back is to test an echo, which is fair.
+fn is_met_by_echo(steps: &[Step]) -> bool {
+    let (mut typed, mut answers) = (String::new(), Vec::new());
+    for step in steps.iter().skip_while(|step| !matches!(step, Step::Keys(_))) {
+        match step {
+            Step::Keys(keys) => typed += &KEY_NAME.replace_all(keys, ""),
+            Step::ExpectText(text) if typed.contains(text) => answers.push(text.as_str()),
+            step if step.is_expectation() => return false,
+            _ => {}
+        }
+    }
+    let is_unwanted = |key: char| !key.is_whitespace() && answers.iter().all(|answer| !answer.contains(key));
+    !answers.is_empty() && typed.contains(is_unwanted)
+}
+
+/// A model that may type `<Enter>` also writes it for a line break on the screen.
+fn line_by_line(step: Step, goal: &str) -> Vec<Step> {
+    match step {
+        Step::ExpectText(text) if text.contains(ENTER) && !goal.contains(ENTER) => {
+            let lines = text.split(ENTER).map(str::trim).filter(|line| !line.is_empty());
+            lines.map(|line| Step::ExpectText(line.into())).collect()
+        }
+        step => vec![step],
+    }
 }
 
 /// The schema lets a small model ask for a style that the goal does not, and it then picks a shade of grey or a corner.
@@ -269,6 +303,31 @@ mod tests {
             let mut steps = written_steps(&reply).unwrap();
             fit_to_named_input(&reply, &mut steps, goal);
             assert_eq!(json!(steps), json!([fitted]), "{goal}");
+        }
+    }
+
+    #[test]
+    fn the_name_of_a_key_is_expected_on_the_screen_only_if_the_goal_has_it() {
+        let reply = r#"[{"expect_text": "2<Enter>4<Enter>"}]"#;
+        assert_eq!(read(reply, "list even numbers").unwrap(), r#"expect_text "2"; expect_text "4""#);
+        assert_eq!(
+            read(r#"[{"expect_text": "hit <Enter>"}]"#, "say `hit <Enter>`").unwrap(),
+            r#"expect_text "hit <Enter>""#
+        );
+    }
+
+    #[test]
+    fn an_answer_that_an_echo_would_give_is_refused_unless_it_is_the_echo() {
+        for (keys, answers, is_refused) in [
+            ("qQ", &["Q"][..], true),
+            ("3 9<Enter>", &["9"], true),
+            ("3 9<Enter>", &["9", "max"], false),
+            ("qz<Enter>", &["qz"], false),
+            ("q z", &["q", "z"], false),
+            ("q<Up>", &["Up"], false),
+        ] {
+            let reply = json!({"keys": keys, "expect": answers}).to_string();
+            assert_eq!(read(&reply, "react").is_err(), is_refused, "{reply}");
         }
     }
 

@@ -85,6 +85,13 @@ impl Spec {
         if self.users_decide() && self.writer == Whose::Model { &[] } else { &self.ledger.check }
     }
 
+    /// Whether the frozen check wants nothing but the goal's quotations on the screen.
+    pub(crate) fn wants_only_quotations(&self) -> bool {
+        let quoted = quotations(&self.goal);
+        let is_quoted = |step: &Step| quoted.iter().any(|quoted| *step == Step::ExpectText(quoted.text.clone()));
+        !self.ledger.check.is_empty() && self.ledger.check.iter().all(is_quoted)
+    }
+
     /// None has been asked for yet, or the one there is has come into doubt. The goal's own words never do.
     pub(crate) fn wants_check(&self) -> bool {
         let Ledger { check, asked, doubts, .. } = &self.ledger;

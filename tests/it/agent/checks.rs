@@ -123,6 +123,14 @@ fn a_run_that_fails_only_the_models_check_says_so_and_keeps_its_best_kernel() {
 }
 
 #[test]
+fn a_check_of_the_goals_own_quotation_is_not_called_doubtful() {
+    let replies = [write(&printing("42")).and_call("finish", json!({"answer": ""}))];
+    let server = ModelServer::scripted(replies).checking([json!([{"expect_text": "41"}])]);
+    let ran = run(&Project::new(), &server, &["print \"41\"", "--max-iterations", "1"]).exits(1);
+    assert!(!ran.says("It runs, but fails").stderr.contains("may be wrong"));
+}
+
+#[test]
 fn a_check_that_can_never_pass_is_refused_before_any_request() {
     let (project, server) = (Project::new(), ModelServer::scripted([]));
     project.write("ping.toml", "[[step]]\nping = '10.0.2.15'");
