@@ -275,13 +275,15 @@ impl Drain {
 
 /// Waits until one of `fds` can be read. False once `deadline` has passed.
 pub(crate) fn wait_readable<'a>(fds: impl IntoIterator<Item = BorrowedFd<'a>>, deadline: Instant) -> Result<bool> {
-    let Some(left) = deadline.checked_duration_since(Instant::now()) else { return Ok(false) };
     let mut polled: Vec<_> = fds.into_iter().map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
-    match rustix::event::poll(&mut polled, Some(&left.try_into()?)) {
-        Ok(ready) => Ok(ready > 0),
-        Err(rustix::io::Errno::INTR) => Ok(true),
-        Err(error) => Err(error).context("cannot wait for a child"),
+    while let Some(left) = deadline.checked_duration_since(Instant::now()) {
+        match rustix::event::poll(&mut polled, Some(&left.try_into()?)) {
+            // A caller that took a signal for input would block in its read, beyond the reach of that Ctrl-C.
+            Err(rustix::io::Errno::INTR) => {}
+            ready => return Ok(ready.context("cannot wait for a child")? > 0),
+        }
     }
+    Ok(false)
 }
 
 #[cfg(test)]

@@ -3,6 +3,8 @@
 use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
 
+use rustix::process::{Pid, Signal, kill_process};
+
 use crate::support::{CRASHING, Project};
 use crate::terminal::Session;
 
@@ -34,6 +36,16 @@ fn gdb_finds_the_kernel_at_its_fault_or_at_its_entry() {
         "-ex 'break average' -ex continue -ex 'print sum / count'",
     );
     assert!(said.contains("kernel_main () at") && said.contains("$1 = 3") && code == Some(0), "{said}");
+}
+
+#[test]
+fn one_ctrl_c_ends_the_wait_for_gdb() {
+    let project = Project::with_kernel(CRASHING);
+    let mut program = project.command(&["try", "--gdb"]).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut said = BufReader::new(program.stderr.take().unwrap()).lines().map(Result::unwrap);
+    said.find(|line| line.starts_with("  gdb ")).unwrap();
+    kill_process(Pid::from_child(&program), Signal::INT).unwrap();
+    assert_eq!(program.wait().unwrap().code(), Some(130));
 }
 
 #[test]
