@@ -89,6 +89,12 @@ pub(crate) fn parse(keys: &str) -> Result<Vec<Chord>> {
     Ok(chords)
 }
 
+/// The characters that are typed as they stand.
+pub(crate) fn without_names(keys: &str) -> String {
+    let names = keys.match_indices('<').filter_map(|(at, _)| bracketed_name(&keys[at..]));
+    names.fold(keys.to_owned(), |plain, name| plain.replacen(&format!("<{name}>"), "", 1))
+}
+
 /// The `Name` of a leading `<Name>`. A `<` that starts nothing like a name, as in `a < b`, is itself.
 fn bracketed_name(keys: &str) -> Option<&str> {
     let (name, _) = keys.strip_prefix('<')?.split_once('>')?;

@@ -1,15 +1,13 @@
 //! Asks for the check, in a request of its own that holds the goal and nothing of any kernel.
 
-use std::sync::LazyLock;
-
 use anyhow::Result;
-use regex::Regex;
 use serde_json::{Map, Value, json};
 
 use super::{prompts, spelling};
 use crate::check::{self, Step, step_schema};
 use crate::config::Config;
 use crate::error::{Refusal, refuse};
+use crate::keys;
 use crate::llm::{Message, Reply, Request};
 use crate::proof::{self, Quotation};
 use crate::tools;
@@ -27,8 +25,6 @@ const INPUTS: [(&str, &str); 4] = [("keys", "keys"), ("line", "keys"), ("mouse",
 const ENTER: &str = "<Enter>";
 /// A model takes a shape's far edge for part of it.
 const PIXEL_SLACK: u8 = 2;
-
-static KEY_NAME: LazyLock<Regex> = LazyLock::new(|| Regex::new("<[^<>]+>").expect("the pattern is a constant"));
 
 /// Freezes the first usable check that `ask` gives. Else returns why there is none.
 pub(crate) fn write(
@@ -202,7 +198,7 @@ fn is_met_by_echo(steps: &[Step]) -> bool {
     let (mut typed, mut answers) = (String::new(), Vec::new());
     for step in steps.iter().skip_while(|step| !matches!(step, Step::Keys(_))) {
         match step {
-            Step::Keys(keys) => typed += &KEY_NAME.replace_all(keys, ""),
+            Step::Keys(text) => typed += &keys::without_names(text),
             Step::ExpectText(text) if typed.contains(text) => answers.push(text.as_str()),
             step if step.is_expectation() => return false,
             _ => {}
@@ -325,6 +321,7 @@ mod tests {
             ("qz<Enter>", &["qz"], false),
             ("q z", &["q", "z"], false),
             ("q<Up>", &["Up"], false),
+            ("1 < 7 > 2", &["7"], true),
         ] {
             let reply = json!({"keys": keys, "expect": answers}).to_string();
             assert_eq!(read(&reply, "react").is_err(), is_refused, "{reply}");
