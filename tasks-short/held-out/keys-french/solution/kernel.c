@@ -1,0 +1,7 @@
+#include <stdio.h>
+#include "input.h"
+
+int main(void) {
+    while (read_key() != ' ') {}
+    puts("saut");
+}

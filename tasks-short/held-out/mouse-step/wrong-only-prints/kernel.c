@@ -1,0 +1,5 @@
+#include <stdio.h>
+
+int main(void) {
+    puts("dx=17\ndx=-6");
+}

@@ -1,0 +1,5 @@
+#include "serial.h"
+
+int main(void) {
+    serial_printf("sistema avviato\n");
+}

@@ -1,0 +1,5 @@
+#include <stdio.h>
+
+int main(void) {
+    for (char c = 'a'; c <= 'z'; c++) putchar(c);
+}

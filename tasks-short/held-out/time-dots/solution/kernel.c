@@ -1,0 +1,10 @@
+#include <stdio.h>
+#include <time.h>
+
+int main(void) {
+    printf("loading");
+    for (;;) {
+        sleep_ms(1000);
+        putchar('.');
+    }
+}
