@@ -294,6 +294,9 @@ impl Guest<'_> {
         if self.machine.traps().is_none() || !matches!(self.session.rest, Rest::Still | Rest::Stuck) {
             return Ok(());
         }
+        if self.session.rest == Rest::Stuck && self.session.activity == Activity::Running {
+            return self.step_to_port_read();
+        }
         let mut places = Vec::new();
         while places.len() < TRIES
             && self.session.activity == Activity::Running
@@ -306,6 +309,22 @@ impl Guest<'_> {
                 break;
             }
             self.advance(Duration::from_micros(50 + 7 * places.len() as u64), Instant::now() + self.timeout)?;
+        }
+        Ok(())
+    }
+
+    /// A stuck guest is blamed for a loop that reads no port, so chance must not hide one: this walks a whole turn.
+    fn step_to_port_read(&mut self) -> Result<()> {
+        const LONGEST_TURN: usize = 200;
+        const HLT: u8 = 0xF4;
+        let mut states = Vec::new();
+        while states.len() < LONGEST_TURN && polled_port(self)?.is_none() && !is_jump_to_self(self)? {
+            let registers = self.machine.registers()?;
+            if states.contains(&registers) || self.machine.read_memory(registers.ip, 1)? == Some(vec![HLT]) {
+                break;
+            }
+            states.push(registers);
+            self.machine.step()?;
         }
         Ok(())
     }

@@ -284,6 +284,11 @@ pub(crate) trait Machine {
         Ok(false)
     }
 
+    /// Runs one instruction other than `hlt`, where the back end follows traps.
+    fn step(&mut self) -> Result<()> {
+        Ok(())
+    }
+
     /// Whether `traps` works.
     fn follows_traps(&self) -> bool {
         false

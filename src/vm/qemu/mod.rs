@@ -223,6 +223,10 @@ impl Machine for Qemu {
         Ok(self.on_guest(Guest::memory_rests)?.unwrap_or(false))
     }
 
+    fn step(&mut self) -> Result<()> {
+        self.on_guest(Guest::step_and_look).map(drop)
+    }
+
     fn follows_traps(&self) -> bool {
         true
     }

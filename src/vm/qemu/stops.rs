@@ -86,9 +86,14 @@ impl Guest {
         self.channels.gdb(&changes.collect::<Vec<_>>()).map(drop)
     }
 
-    fn on_return(&mut self) -> Result<()> {
+    pub(super) fn step_and_look(&mut self) -> Result<()> {
         self.step()?;
         self.registers = log::registers(&self.channels.gdb(&[monitor("info registers")])?[0]).0;
+        Ok(())
+    }
+
+    fn on_return(&mut self) -> Result<()> {
+        self.step_and_look()?;
         self.stops.returns.1 += 1;
         self.channels.log.traps.ring_3_has_run |= self.registers.in_ring_3();
         if self.channels.log.traps.ring_3_has_run || self.stops.returns.1 > MAX_PROBE_STOPS {
