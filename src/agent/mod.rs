@@ -161,18 +161,21 @@ impl Agent {
     /// Makes one request. It leaves a turn to carry out, unless the request had to be mended.
     fn ask_author(&mut self) -> Result<()> {
         let (talk, desk, author) = (&mut self.talk, &mut self.desk, &*self.author);
+        author.prepare(desk)?;
         compact::pose_goal(talk, desk, author)?;
         edits::mention(talk, desk, author)?;
         compact::if_full(talk, desk, author)?;
         let options = author.options(&talk.situation());
         let wanted = talk.rivals_wanted(&desk.bench.config);
         let rivals = if wanted > 0 { author.rivals(desk, &talk.situation(), wanted)? } else { Vec::new() };
-        let options = Request { no_thinking: options.no_thinking || talk.state.overthought, ..options };
+        let (form, no_thinking) =
+            (author.form(desk, &talk.situation())?, options.no_thinking || talk.state.overthought);
+        let options = Request { json_schema: form.as_ref(), no_thinking, ..options };
         let reply = match talk.ask(options, &rivals, |replies| author.choose(replies, desk)) {
             Ok(reply) => reply,
             Err(error) => return self.mend(error),
         };
-        match author.read(reply, desk, &talk.situation()) {
+        match author.read(reply, desk, &talk.situation())? {
             Some(turn) => edits::accept(talk, desk, author, turn),
             None => self.hand_over("The model does not call tools", Rejected::Tools.into()),
         }

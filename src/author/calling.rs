@@ -1,9 +1,10 @@
 //! Lean and classic mode: the model edits and tries the kernel through tool calls, and `finish` proposes it.
 
 use anyhow::Result;
+use serde_json::Value;
 
 use super::role::{Acted, Author, Situation, Turn};
-use super::{code_block, prompts};
+use super::{code_block, leading, prompts};
 use crate::config::ToolSet;
 use crate::llm::{Message, Reply, ToolSchema};
 use crate::tools::{self, Desk};
@@ -53,23 +54,28 @@ impl Author for Calling {
         Ok(Some(prompts::paragraphs([prompts::goal(&spec.goal), prompts::checks(spec), files, facts])))
     }
 
-    fn read(&self, reply: Reply, desk: &Desk, situation: &Situation<'_>) -> Option<Turn> {
+    fn form(&self, desk: &Desk, situation: &Situation<'_>) -> Result<Option<Value>> {
+        let last = situation.history.iter().rfind(|message| matches!(message, Message::Assistant { .. }));
+        let has_only_talked = matches!(last, Some(Message::Assistant { calls, .. }) if calls.is_empty());
+        (has_only_talked && !may_give_way(desk, situation)).then(|| leading::form(&desk.bench)).transpose()
+    }
+
+    fn read(&self, reply: Reply, desk: &Desk, situation: &Situation<'_>) -> Result<Option<Turn>> {
         if !reply.calls.is_empty() {
             let advice = if reply.cut_off { CUT_OFF } else { "" }.to_owned();
-            return Some(Turn {
-                text: reply.text,
-                reasoning: reply.reasoning,
-                calls: reply.calls,
-                advice,
-                ..Turn::default()
-            });
+            let Reply { text, reasoning, calls, .. } = reply;
+            return Ok(Some(Turn { text, reasoning, calls, advice, ..Turn::default() }));
         }
-        let config = &desk.bench.config;
-        let may_give_way =
-            config.tools == ToolSet::Auto && !config.freeze_sources && config.build.is_none() && !situation.has_called;
-        let only_talks = !reply.cut_off && !reply.text.trim().is_empty() && situation.failures + 1 >= PATIENCE;
-        let cannot_call = may_give_way && (code_block::has_c(&reply.text) || only_talks);
-        (!cannot_call).then(|| Turn::void(&reply, CUT_OFF, NO_CALL))
+        let mut turn = Turn::void(&reply, CUT_OFF, NO_CALL);
+        if may_give_way(desk, situation) {
+            let only_talks = !reply.cut_off && !turn.overthought && situation.failures + 1 >= PATIENCE;
+            return Ok((!code_block::has_c(&reply.text) && !only_talks).then_some(turn));
+        }
+        if let Some(lesson) = leading::lesson(&desk.bench)?.filter(|_| !turn.overthought) {
+            // It would copy the kernel that it wrote without the lesson.
+            (turn.text, turn.advice) = ("(no call)".into(), prompts::paragraphs([NO_CALL, &lesson]));
+        }
+        Ok(Some(turn))
     }
 
     fn touches(&self, turn: &Turn, file: &str) -> bool {
@@ -81,4 +87,10 @@ impl Author for Calling {
         let results = tools::call_all(desk, &turn.calls)?;
         Ok(Acted { results, way_back: desk.last_good_checkpoint(), ..Acted::default() })
     }
+}
+
+/// Guided mode serves a model that calls no tools better than a grammar does.
+fn may_give_way(desk: &Desk, situation: &Situation<'_>) -> bool {
+    let config = &desk.bench.config;
+    config.tools == ToolSet::Auto && !config.freeze_sources && config.build.is_none() && !situation.has_called
 }

@@ -3,18 +3,20 @@
 use anyhow::Result;
 use serde_json::{Map, Value, json};
 
-use super::{prompts, spelling};
-use crate::check::{self, Step, step_schema};
+use super::prompts;
+use super::tying::{ENTER, expected_text, tied_to_goal, with_guard};
+use crate::check::{self, Step, step_of, step_schema};
 use crate::config::Config;
-use crate::error::{Refusal, refuse};
-use crate::keys;
+use crate::error::Refusal;
 use crate::llm::{Message, Reply, Request};
-use crate::proof::{self, Quotation};
+use crate::proof;
 use crate::tools;
 use crate::workbench::Workbench;
 
-/// Requests for one check: after the first, the model is told what was wrong.
-const ATTEMPTS: usize = 2;
+/// Checks that may be refused: after the first, the model is told what was wrong.
+const REFUSALS: usize = 2;
+/// Requests, with those that a narrower grammar answers in a few tokens.
+const REQUESTS: usize = 3;
 const MAX_STEPS: usize = 12;
 const REPLY_TOKENS: u32 = 400;
 /// The likeliest check first, and another one in its place.
@@ -22,9 +24,6 @@ const TEMPERATURES: [f64; 2] = [0.0, 0.7];
 const INPUT_STEPS: [&str; 5] = ["keys", "serial", "mouse", "udp", "wait_ms"];
 /// What a reply may say that the kernel reads, and the kind of step that gives it. Said first, it is seldom forgotten.
 const INPUTS: [(&str, &str); 4] = [("keys", "keys"), ("line", "keys"), ("mouse", "mouse"), ("serial", "serial")];
-const ENTER: &str = "<Enter>";
-/// A model takes a shape's far edge for part of it.
-const PIXEL_SLACK: u8 = 2;
 
 /// Freezes the first usable check that `ask` gives. Else returns why there is none.
 pub(crate) fn write(
@@ -36,8 +35,9 @@ pub(crate) fn write(
     let (mut messages, examples) = opening(&bench.config, earlier_goals, &goal);
     let temperature = Some(TEMPERATURES[usize::from(bench.spec.ledger().asked > 0)]);
     let max_tokens = Some(REPLY_TOKENS);
-    let mut problem = String::new();
-    for _ in 0..ATTEMPTS {
+    let (mut problem, mut first_case) = (String::new(), Vec::new());
+    let (mut refusals, mut has_tried_one_key) = (0, false);
+    for request in 1..=REQUESTS {
         let json_schema = Some(&schema);
         let reply = ask(Request {
             messages: &messages,
@@ -53,25 +53,60 @@ pub(crate) fn write(
         if written.is_empty() && proof::quotations(&goal).is_empty() {
             return Ok(Some("the model found nothing in the goal that can be checked".into()));
         }
-        if let Some(kind) = untested_input(&reply.text, &written).filter(|_| !bench.config.freeze_sources) {
+        let may_give_input = !bench.config.freeze_sources;
+        if let Some(kind) = untested_input(&reply.text, &written).filter(|_| may_give_input) {
             problem = format!("the kernel must read input, and the steps expect no answer to `{kind}`");
-            // A small model would repeat itself whatever it was told, so the grammar leaves it no choice.
-            let is_answer = |name: &str| {
-                name.starts_with("expect_") && name != "expect_no_text" && check::is_possible(name, &bench.config)
-            };
-            let pair = [step_schema(|name| name == kind), step_schema(is_answer)];
-            schema["properties"]["steps"] = json!({"type": "array", "prefixItems": pair, "minItems": 2, "maxItems": 2});
+            narrow(&mut schema, step_schema(|name| name == kind), any_answer(&bench.config));
             continue;
         }
-        let steps = tools::read_steps(written).and_then(|steps| tied_to_goal(steps, &goal, &examples));
+        let may_ask_more = request < REQUESTS && !has_tried_one_key && proof::quotations(&goal).is_empty();
+        if may_ask_more && tries_one_key(&written) {
+            has_tried_one_key = true;
+            let keys = step_of("keys", &json!({"type": "string", "pattern": "^[a-zA-Z0-9]{3}$"}));
+            narrow(&mut schema, keys, any_answer(&bench.config));
+            continue;
+        }
+        let given =
+            INPUTS.map(|(_, kind)| kind).into_iter().find(|kind| written.iter().any(|step| step.contains_key(*kind)));
+        let tied = tools::read_steps(written).and_then(|steps| tied_to_goal(steps, &goal, &examples));
+        let steps = tied.map(|steps| match std::mem::take(&mut first_case) {
+            first if first.is_empty() => with_guard(steps, &goal),
+            // The kernel may read only once.
+            first => [first, vec![Step::Reboot(true)], steps].concat(),
+        });
+        let refused = steps.as_ref().map_or_else(|_| Vec::new(), Vec::clone);
         match steps.and_then(|steps| bench.freeze(steps)) {
             Ok(()) => return Ok(None),
             Err(error) => problem = error.downcast::<Refusal>()?.0,
         }
-        let again = format!("That is no use: {problem}. Write the steps again.\n\n{}", prompts::goal(&goal));
-        messages.extend([said(reply.text), Message::User { text: again }]);
+        refusals += 1;
+        if refusals == REFUSALS {
+            break;
+        }
+        let mut again = format!("That is no use: {problem}. Write the steps again.");
+        if let Some(kind) = given.filter(|_| may_give_input && !refused.is_empty())
+            && let [other] = &proof::left_out(&goal, &refused)[..]
+            && other.is_literal()
+        {
+            again = format!("Now test another input: the case of {}.", json!(other.text));
+            let texts = json!({"type": "string", "enum": [other.text]});
+            let answers = ["expect_text", "expect_serial", "expect_no_text"].map(|kind| step_of(kind, &texts));
+            narrow(&mut schema, step_schema(|name| name == kind), json!({ "anyOf": answers }));
+            first_case = refused;
+        }
+        messages.extend([said(reply.text), Message::User { text: prompts::paragraphs([again, prompts::goal(&goal)]) }]);
     }
     Ok(Some(problem))
+}
+
+/// A small model would repeat itself whatever it was told, so the grammar leaves it only one input and one answer.
+fn narrow(schema: &mut Value, input: Value, answer: Value) {
+    schema["properties"]["steps"] =
+        json!({"type": "array", "prefixItems": [input, answer], "minItems": 2, "maxItems": 2});
+}
+
+fn any_answer(config: &Config) -> Value {
+    step_schema(|name| name.starts_with("expect_") && name != "expect_no_text" && check::is_possible(name, config))
 }
 
 /// With frozen sources the input is the model's play, and the check says only where it must lead.
@@ -114,6 +149,13 @@ fn untested_input(reply: &str, steps: &[Map<String, Value>]) -> Option<&'static 
     (!names.any(|name| name.starts_with("expect_"))).then_some(kind)
 }
 
+/// Any screen may hold a lone character, and a kernel may be right about its first key only.
+fn tries_one_key(steps: &[Map<String, Value>]) -> bool {
+    let lone = |step: &Map<String, Value>, kind| step.get(kind)?.as_str()?.parse::<char>().ok();
+    let [keys, answer] = steps else { return false };
+    lone(keys, "keys").is_some_and(|key| key.is_ascii_alphanumeric()) && lone(answer, "expect_text").is_some()
+}
+
 fn first_json(reply: &str) -> Option<Value> {
     serde_json::Deserializer::from_str(&reply[reply.find(['{', '['])?..]).into_iter().next()?.ok()
 }
@@ -152,120 +194,6 @@ fn written_steps(reply: &str) -> Option<Vec<Map<String, Value>>> {
     steps.into_iter().map(|step| serde_json::from_value(step).ok()).collect()
 }
 
-fn expected_text(step: &mut Step) -> Option<&mut String> {
-    match step {
-        Step::ExpectText(text) | Step::ExpectSerial(text) => Some(text),
-        Step::ExpectStyled(styled) => Some(&mut styled.text),
-        _ => None,
-    }
-}
-
-/// Gives each text the goal's spelling, and refuses one that only repeats the goal or an example.
-fn tied_to_goal(written: Vec<Step>, goal: &str, examples: &[String]) -> Result<Vec<Step>> {
-    let quoted = proof::quotations(goal);
-    let mut steps: Vec<Step> = Vec::new();
-    for step in written.into_iter().flat_map(|step| line_by_line(step, goal)) {
-        let mut step = without_made_up_style(step, goal);
-        if let Step::ExpectPixel { within, .. } = &mut step {
-            *within = Some(PIXEL_SLACK);
-        }
-        let follows_input = steps.iter().any(Step::moves_the_guest_on);
-        if let Some(text) = expected_text(&mut step) {
-            let spelt = spelling::as_in_goal(text, goal, follows_input);
-            let is_copy = examples.iter().any(|example| text.eq_ignore_ascii_case(example))
-                && !goal.contains(&spelt)
-                && !quoted.iter().any(|form| form.is_in(&spelt));
-            if is_copy || spelling::repeats(&spelt, goal) {
-                refuse!("{text:?} is not what the kernel must show");
-            }
-            *text = spelt;
-        }
-        let form = quoted.iter().find(|form| form.fixed_parts.len() > 1 && step == Step::ExpectText(form.text.clone()));
-        match form {
-            Some(form) => steps.extend(filled_in(form)),
-            None if step.is_expectation() && steps.last() == Some(&step) => {}
-            None => steps.push(step),
-        }
-    }
-    if is_met_by_echo(&steps) {
-        refuse!("the answer is part of what is typed, so a kernel that only echoes keys would pass it");
-    }
-    Ok(with_guard(steps, &quoted))
-}
-
-/// Whether all that must follow the keys is among them. To want all of them back is to test an echo, which is fair.
-fn is_met_by_echo(steps: &[Step]) -> bool {
-    let (mut typed, mut answers) = (String::new(), Vec::new());
-    for step in steps.iter().skip_while(|step| !matches!(step, Step::Keys(_))) {
-        match step {
-            Step::Keys(text) => typed += &keys::without_names(text),
-            Step::ExpectText(text) if typed.contains(text) => answers.push(text.as_str()),
-            step if step.is_expectation() => return false,
-            _ => {}
-        }
-    }
-    let is_unwanted = |key: char| !key.is_whitespace() && answers.iter().all(|answer| !answer.contains(key));
-    !answers.is_empty() && typed.contains(is_unwanted)
-}
-
-/// A model that may type `<Enter>` also writes it for a line break on the screen.
-fn line_by_line(step: Step, goal: &str) -> Vec<Step> {
-    match step {
-        Step::ExpectText(text) if text.contains(ENTER) && !goal.contains(ENTER) => {
-            let lines = text.split(ENTER).map(str::trim).filter(|line| !line.is_empty());
-            lines.map(|line| Step::ExpectText(line.into())).collect()
-        }
-        step => vec![step],
-    }
-}
-
-/// The schema lets a small model ask for a style that the goal does not, and it then picks a shade of grey or a corner.
-/// Such a wish stays only if the goal spells it. Any other colour may be a translation.
-fn without_made_up_style(step: Step, goal: &str) -> Step {
-    let Step::ExpectStyled(mut styled) = step else { return step };
-    let goal = goal.to_lowercase();
-    for color in [&mut styled.color, &mut styled.background] {
-        let name = serde_json::to_string(color).unwrap_or_default().trim_matches('"').to_lowercase();
-        color.take_if(|_| {
-            ["black", "white", "gray", "grey"].iter().any(|shade| name.ends_with(shade)) && !goal.contains(&name)
-        });
-    }
-    for place in [&mut styled.row, &mut styled.column] {
-        place.take_if(|_| !goal.contains(|c: char| c.is_ascii_digit()));
-    }
-    let is_plain = styled.color.is_none() && styled.background.is_none() && styled.row.or(styled.column).is_none();
-    if is_plain { Step::ExpectText(styled.text) } else { Step::ExpectStyled(styled) }
-}
-
-/// A right kernel shows a value where `score: N` has its N.
-fn filled_in(form: &Quotation) -> [Step; 2] {
-    let parts: Vec<_> = form.fixed_parts.iter().map(|part| regex::escape(part)).collect();
-    [Step::ExpectRegex(parts.join(r"\S.*")), Step::ExpectNoText(form.text.clone())]
-}
-
-/// The answer to input must not be there before it, or a kernel could read the input and ignore it.
-fn with_guard(mut steps: Vec<Step>, quoted: &[Quotation]) -> Vec<Step> {
-    let Some(input) = steps.iter().position(|step| !step.is_expectation() && !matches!(step, Step::WaitMs(_))) else {
-        return steps;
-    };
-    let mut before = steps[..input].to_vec();
-    let shown_before: Vec<_> = before.iter_mut().filter_map(expected_text).collect();
-    let answers = steps[input..].iter().filter_map(|step| match step {
-        // A lone character may be part of any greeting.
-        Step::ExpectText(text)
-            if text.chars().count() > 1 && !shown_before.iter().any(|shown| shown.contains(text)) =>
-        {
-            Some(text)
-        }
-        _ => None,
-    });
-    // What the goal quotes may be a prompt, and what it does not was worked out from the input.
-    let answer = answers.max_by_key(|text| quoted.iter().all(|quotation| !quotation.text.contains(*text)));
-    let guard = answer.map(|text| Step::ExpectNoText(text.clone())).filter(|guard| !steps[..input].contains(guard));
-    steps.splice(input..input, guard);
-    steps
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -273,7 +201,7 @@ mod tests {
 
     fn read(reply: &str, goal: &str) -> Result<String> {
         let steps = tools::read_steps(written_steps(reply).unwrap_or_default())?;
-        let steps = tied_to_goal(steps, goal, &opening(&Config::default(), &[], goal).1)?;
+        let steps = with_guard(tied_to_goal(steps, goal, &opening(&Config::default(), &[], goal).1)?, goal);
         Ok(steps.iter().map(Step::to_string).collect::<Vec<_>>().join("; "))
     }
 
@@ -310,6 +238,16 @@ mod tests {
             read(r#"[{"expect_text": "hit <Enter>"}]"#, "say `hit <Enter>`").unwrap(),
             r#"expect_text "hit <Enter>""#
         );
+    }
+
+    #[test]
+    fn answers_to_typed_lines_need_not_touch_and_spaces_at_the_end_are_not_demanded() {
+        let reply = json!([{"keys": "1<Enter>2<Enter>"}, {"expect_text": "x\ny\n"}, {"expect_serial": "7  "}]);
+        assert_eq!(
+            read(&reply.to_string(), "react").unwrap(),
+            r#"keys "1<Enter>2<Enter>"; expect_text "x"; expect_text "y"; expect_serial "7""#
+        );
+        assert_eq!(read(r#"[{"expect_text": "x\ny"}]"#, "list").unwrap(), r#"expect_text "x\ny""#);
     }
 
     #[test]

@@ -5,23 +5,24 @@ use std::mem::take;
 use anyhow::Result;
 use serde_json::json;
 
+use super::primer::{Calls, Primer};
 use super::role::{Acted, Author, Situation, Turn};
-use super::{code_block, primer, prompts};
+use super::{KERNEL, code_block, primer, prompts};
 use crate::check::Step;
-use crate::config::ToolSet;
+use crate::config::{Feedback, ToolSet};
+use crate::error::Refusal;
 use crate::event::Event;
-use crate::lab::Observation;
+use crate::lab::{Observation, Outcome};
 use crate::llm::{Message, Reply, Request, ToolSchema};
-use crate::proof::{self, Demand, Shortfall, Spec};
+use crate::proof::{self, Demand, Shortfall};
 use crate::text;
 use crate::tools::Desk;
 use crate::workbench::Workbench;
 
-const KERNEL: &str = "kernel.c";
 /// A small model copies its own wrong replies, so after this many failures it no longer sees them.
-const FAILURES_PER_FRESH_START: u32 = 3;
-/// Shown every call, a small model picks the wrong device, so the machine's facts wait for the second fresh start.
-const FAILURES_BEFORE_FACTS: u32 = 2 * FAILURES_PER_FRESH_START;
+const FAILURES_PER_FRESH_START: u32 = 2;
+/// Shown every call, a small model picks the wrong device, so the machine's facts wait for the third fresh start.
+const FAILURES_BEFORE_FACTS: u32 = 3 * FAILURES_PER_FRESH_START;
 const SHOWN_CHARACTERS: usize = 300;
 const LONG_KERNEL_BYTES: usize = 1200;
 /// By failures so far: the likeliest reply first, and then not the same one again.
@@ -44,42 +45,31 @@ impl Author for Guided {
         Vec::new()
     }
 
-    fn opening(&self, desk: &Desk, situation: &Situation<'_>) -> Result<Vec<Message>> {
-        let bench = &desk.bench;
-        let mut kernel = unseen_kernel(bench, &[], situation.room_bytes)?;
-        // It would copy the fault. A long kernel is too dear to write again, and the user's is not ours to drop.
-        if self.wants_fresh_start(situation) && !situation.has_inherited && kernel.len() <= LONG_KERNEL_BYTES {
-            kernel.clear();
+    /// A kernel that is there already may need a repair, and the model cannot run it.
+    fn prepare(&self, desk: &mut Desk) -> Result<()> {
+        let bench = &mut desk.bench;
+        if bench.last_observation().is_some() || bench.workspace.read(KERNEL)?.is_none() {
+            return Ok(());
         }
-        let mut others = bench.workspace.source_names()?;
-        others.retain(|name| name != KERNEL);
-        let failure = if kernel.is_empty() { "" } else { situation.last_results };
-        let request = prompts::paragraphs([
-            &prompts::earlier_goals(situation.earlier_goals),
-            &prompts::goal(&bench.spec.goal),
-            &prompts::settings(&bench.config),
-            &if others.is_empty() { String::new() } else { prompts::files(&others) },
-            &kernel,
-            failure,
-            &demanding(if failure.is_empty() { WRITE } else { REWRITE }, &bench.spec),
-        ]);
-        let mut messages = primer::messages(bench, situation.failures >= FAILURES_BEFORE_FACTS)?;
-        messages.push(Message::User { text: request });
-        Ok(messages)
+        let input: Vec<_> = bench.spec.check().iter().filter(|step| step.moves_the_guest_on()).cloned().collect();
+        match bench.glance(&input) {
+            Err(no) if no.is::<Refusal>() => Ok(()),
+            seen => seen.map(drop),
+        }
+    }
+
+    fn opening(&self, desk: &Desk, situation: &Situation<'_>) -> Result<Vec<Message>> {
+        begin(&desk.bench, situation, true)
     }
 
     /// Another prompt finds more than a higher temperature, so every other rival goes without the example. None sees a failure.
     fn rivals(&self, desk: &Desk, situation: &Situation<'_>, count: usize) -> Result<Vec<(Vec<Message>, f64)>> {
-        let fresh = self.opening(desk, &Situation { failures: 0, last_results: "", ..*situation })?;
+        let fresh = Situation { last_results: "", ..*situation };
         let rival = |index: usize| {
-            let messages = if index.is_multiple_of(2) {
-                vec![fresh[0].clone(), fresh[fresh.len() - 1].clone()]
-            } else {
-                fresh.clone()
-            };
-            (messages, TEMPERATURES[(index + situation.failures as usize).min(TEMPERATURES.len() - 1)])
+            let temperature = TEMPERATURES[(index + situation.failures as usize).min(TEMPERATURES.len() - 1)];
+            Ok((begin(&desk.bench, &fresh, !index.is_multiple_of(2))?, temperature))
         };
-        Ok((0..count).map(rival).collect())
+        (0..count).map(rival).collect()
     }
 
     fn choose(&self, replies: &[Reply], desk: &mut Desk) -> Result<usize> {
@@ -96,7 +86,7 @@ impl Author for Guided {
     }
 
     fn wants_fresh_start(&self, situation: &Situation<'_>) -> bool {
-        situation.turns > 0 && situation.failures > 0 && situation.failures.is_multiple_of(FAILURES_PER_FRESH_START)
+        is_time_to_start_afresh(situation)
     }
 
     /// Code in a thought would end the reply, and a boot is a cheaper test than a thought.
@@ -105,13 +95,13 @@ impl Author for Guided {
         Request { temperature, no_thinking: true, ends_with_code: true, ..Request::default() }
     }
 
-    fn read(&self, reply: Reply, desk: &Desk, _: &Situation<'_>) -> Option<Turn> {
+    fn read(&self, reply: Reply, desk: &Desk, _: &Situation<'_>) -> Result<Option<Turn>> {
         let is_whole = !reply.cut_off || reply.text.contains("```");
-        Some(if is_whole && kernel_in(&reply.text, &desk.bench).is_some() {
+        Ok(Some(if is_whole && kernel_in(&reply.text, &desk.bench).is_some() {
             Turn { text: reply.text, reasoning: reply.reasoning, ..Turn::default() }
         } else {
             Turn::void(&reply, CUT_OFF, NO_CODE)
-        })
+        }))
     }
 
     fn touches(&self, _: &Turn, file: &str) -> bool {
@@ -138,7 +128,7 @@ impl Author for Guided {
             results[0].text = without_the_answer(&bench.spec.check()[..at], seen, &bench.spec.goal);
         }
         let request = if code.len() > LONG_KERNEL_BYTES { AMEND } else { REWRITE };
-        let note = prompts::paragraphs([&results[0].text, &demanding(request, &bench.spec)]);
+        let note = prompts::paragraphs([&results[0].text, &demanding(request, bench)]);
         // It has no claims to add.
         let dead_end = match &desk.reply.shortfall {
             Some(Shortfall::Weak(_, required)) if !bench.spec.wants_check() => Some(format!(
@@ -155,6 +145,51 @@ impl Author for Guided {
     }
 }
 
+fn is_time_to_start_afresh(situation: &Situation<'_>) -> bool {
+    situation.turns > 0 && situation.failures > 0 && situation.failures.is_multiple_of(FAILURES_PER_FRESH_START)
+}
+
+fn begin(bench: &Workbench, situation: &Situation<'_>, has_example: bool) -> Result<Vec<Message>> {
+    let mut kernel = unseen_kernel(bench, &[], situation.room_bytes)?;
+    // It would copy the fault. A long kernel is too dear to write again, and the user's is not ours to drop.
+    if is_time_to_start_afresh(situation) && !situation.has_inherited && kernel.len() <= LONG_KERNEL_BYTES {
+        kernel.clear();
+    }
+    let mut others = bench.workspace.source_names()?;
+    others.retain(|name| name != KERNEL);
+    let failure = match (kernel.is_empty(), situation.failures) {
+        (true, _) => String::new(),
+        (false, 0) => diagnosed(bench),
+        (false, _) => situation.last_results.to_owned(),
+    };
+    let request = prompts::paragraphs([
+        &prompts::earlier_goals(situation.earlier_goals),
+        &prompts::goal(&bench.spec.goal),
+        &prompts::settings(&bench.config),
+        &if others.is_empty() { String::new() } else { prompts::files(&others) },
+        &kernel,
+        &failure,
+        &demanding(if failure.is_empty() { WRITE } else { REWRITE }, bench),
+    ]);
+    let is_unbuilt = bench.last_observation().is_some_and(|seen| seen.outcome == Outcome::BuildFailed);
+    let calls = match situation.failures {
+        FAILURES_BEFORE_FACTS.. => Calls::WithFacts,
+        // It makes up the calls that it needs and was not shown.
+        1.. if is_unbuilt => Calls::All,
+        _ => Calls::Needed,
+    };
+    let mut messages = Primer::new(bench, calls)?.messages(&bench.config, has_example);
+    messages.push(Message::User { text: request });
+    Ok(messages)
+}
+
+/// What is wrong with the present kernel whatever the goal, if anything is.
+fn diagnosed(bench: &Workbench) -> String {
+    let seen =
+        bench.last_observation().filter(|seen| !seen.diagnosis.is_empty() && bench.config.feedback == Feedback::Full);
+    seen.map(|seen| Observation { checks: Vec::new(), ..seen.clone() }.brief()).unwrap_or_default()
+}
+
 /// The whole of `kernel.c` after a reply.
 fn kernel_in(reply: &str, bench: &Workbench) -> Option<String> {
     let present = bench.workspace.read(KERNEL).ok().flatten();
@@ -163,13 +198,14 @@ fn kernel_in(reply: &str, bench: &Workbench) -> Option<String> {
 
 /// Ends a request with the check, as a small model copies what it has read last. Pixels are left out: it would draw
 /// only those. So is a value that it worked out itself, which it would print whether right or wrong.
-fn demanding(request: &str, spec: &Spec) -> String {
-    let (mut said, mut conditions) = (request.to_owned(), String::new());
+fn demanding(request: &str, bench: &Workbench) -> String {
+    let (spec, mut said, mut conditions) = (&bench.spec, request.to_owned(), String::new());
     for step in spec.check() {
         let it = if conditions.is_empty() { " It" } else { " it" };
         match step {
             Step::ExpectRegex(_) if !spec.users_decide() => {}
             Step::ExpectPixel { .. } | Step::WaitMs(_) | Step::ExpectNoText(_) => {}
+            step if primer::only_parts_cases(step, bench) => conditions.clear(),
             step if spec.is_worked_out(step) => conditions.clear(),
             Step::ExpectText(text) => said += &format!("{}{it} must show {}.", take(&mut conditions), json!(text)),
             step if step.is_expectation() => {

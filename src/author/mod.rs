@@ -4,10 +4,12 @@ mod calling;
 pub(crate) mod check;
 mod code_block;
 mod guided;
+mod leading;
 mod primer;
 pub(crate) mod prompts;
 mod role;
 mod spelling;
+mod tying;
 
 use anyhow::Result;
 
@@ -17,6 +19,8 @@ use crate::event::Events;
 use crate::llm::ServerInfo;
 
 pub(crate) use role::{Acted, Author, Situation, Turn};
+
+const KERNEL: &str = "kernel.c";
 
 /// `stored` is the mode of a resumed run's history.
 pub(crate) fn choose(

@@ -1,10 +1,10 @@
-//! What guided mode shows before the goal: only the calls that the check needs, and the nearest example.
+//! What a small model is shown before the goal: only the calls that the check needs, and the nearest example.
 
 use anyhow::Result;
 
 use super::prompts;
-use crate::check::{CpuFact, Step};
-use crate::config::Arch;
+use crate::check::{self, CpuFact, Step};
+use crate::config::{Arch, Config};
 use crate::llm::Message;
 use crate::workbench::Workbench;
 
@@ -12,47 +12,84 @@ use crate::workbench::Workbench;
 /// Small models copy it. A copied sum fails the check, but a copied label before the answer passes, so keys have none.
 type Device = (fn(&Step) -> bool, &'static str);
 
-const DEVICES: [Device; 6] = [
+const DEVICES: [Device; 7] = [
     (|step| matches!(step, Step::Mouse(_)), include_str!("../../prompts/guided/mouse.md")),
     (|step| matches!(step, Step::ExpectPixel { .. }), include_str!("../../prompts/guided/graphics.md")),
     (|step| matches!(step, Step::Keys(_)), include_str!("../../prompts/guided/keys.md")),
-    (|step| matches!(step, Step::Serial(_) | Step::ExpectSerial(_)), include_str!("../../prompts/guided/serial.md")),
+    (|step| matches!(step, Step::Serial(_)), include_str!("../../prompts/guided/serial-input.md")),
+    (|step| matches!(step, Step::ExpectSerial(_)), include_str!("../../prompts/guided/serial.md")),
     (|step| matches!(step, Step::ExpectStyled(_)), include_str!("../../prompts/guided/style.md")),
     (|_| true, include_str!("../../prompts/guided/text.md")),
 ];
 
-/// Whether a hosted program can pass the check, so that the machine's facts can wait.
-fn is_hosted(bench: &Workbench) -> bool {
-    let needs_hardware = |step: &Step| step.uses_network() || matches!(step, Step::ExpectCpu(_) | Step::Reboot(_));
-    !bench.config.bare && prompts::settings(&bench.config).is_empty() && !bench.spec.check().iter().any(needs_hardware)
+/// Hardware that no step shows and no call covers. It has these names in any language, and in its reference's name.
+const HARDWARE_TERMS: [&str; 7] = ["multiboot", "13h", "pci", "ata", "paging", "gdt", "idt"];
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Calls {
+    Needed,
+    All,
+    WithFacts,
 }
 
-/// The instructions, and one goal carried through. That is a real earlier turn: small models ignore one in the system message.
-pub(super) fn messages(bench: &Workbench, wants_facts: bool) -> Result<Vec<Message>> {
-    let check = bench.spec.check();
-    let parts = |file: &'static str| file.split_once("\n\n").unwrap_or_default();
-    let needed: Vec<_> =
-        DEVICES.iter().filter(|(needs, _)| check.iter().any(needs)).map(|(_, file)| parts(file)).collect();
-    let all = DEVICES.map(|(_, file)| parts(file));
-    let calls: Vec<_> = if needed.is_empty() { &all[..] } else { &needed }.iter().map(|(calls, _)| *calls).collect();
-    let system = match is_hosted(bench) && !wants_facts {
-        true => format!("{}{}", include_str!("../../prompts/guided.md"), calls.join("\n")),
-        false => prompts::paragraphs(["You write bare-metal x86 kernels in C.", &prompts::machine(&bench.config)]),
+/// Without a drive, a reboot can show nothing but that the next case begins.
+pub(super) fn only_parts_cases(step: &Step, bench: &Workbench) -> bool {
+    matches!(step, Step::Reboot(_)) && !check::is_possible("reboot", &bench.config)
+}
+
+pub(super) struct Primer {
+    /// How to write an ordinary program, if one can pass the check. Else the model needs the machine's facts.
+    pub(super) hosted: Option<String>,
+    /// The example: a request, and the kernel that meets it.
+    pub(super) request: String,
+    pub(super) code: String,
+    is_reference: bool,
+}
+
+impl Primer {
+    pub(super) fn new(bench: &Workbench, calls: Calls) -> Result<Self> {
+        let name = named_reference(bench)?.or(nearest_reference(bench).map(String::from));
+        if let Some(code) = name.map(|name| bench.workspace.read_reference(&name)).transpose()?.flatten() {
+            let request = prompts::goal(code.lines().next().unwrap_or_default().trim_start_matches('/'));
+            return Ok(Self { hosted: None, request, code, is_reference: true });
+        }
+        let check = bench.spec.check();
+        let parts = |file: &'static str| file.split_once("\n\n").unwrap_or_default();
+        let needed: Vec<_> =
+            DEVICES.iter().filter(|(needs, _)| check.iter().any(needs)).map(|(_, file)| parts(file)).collect();
+        let all = DEVICES.map(|(_, file)| parts(file));
+        let shown = if needed.is_empty() || calls == Calls::All { &all[..] } else { &needed };
+        let lines: Vec<_> = shown.iter().map(|(calls, _)| *calls).collect();
+        let is_hosted = calls != Calls::WithFacts
+            && prompts::settings(&bench.config).is_empty()
+            && !check.iter().any(|step| matches!(step, Step::ExpectCpu(_)));
+        let hosted = is_hosted.then(|| format!("{}{}", include_str!("../../prompts/guided.md"), lines.join("\n")));
+        let (request, code) =
+            needed.first().unwrap_or(&all[all.len() - 1]).1.split_once("\n\n```c\n").unwrap_or_default();
+        let code = code.trim_end().trim_end_matches('`').into();
+        Ok(Self { hosted, request: request.into(), code, is_reference: false })
+    }
+
+    /// The example is a real earlier turn: small models ignore one in the system message. A reference is never left
+    /// out, as they write no driver without one.
+    pub(super) fn messages(self, config: &Config, has_example: bool) -> Vec<Message> {
+        let facts = || prompts::paragraphs(["You write bare-metal x86 kernels in C.", &prompts::machine(config)]);
+        let mut messages = vec![Message::System { text: self.hosted.unwrap_or_else(facts) }];
+        if has_example || self.is_reference {
+            let text = format!("```c\n{}```", self.code);
+            let reply = Message::Assistant { text, reasoning: String::new(), calls: Vec::new() };
+            messages.extend([Message::User { text: self.request }, reply]);
+        }
+        messages
+    }
+}
+
+fn named_reference(bench: &Workbench) -> Result<Option<String>> {
+    let has = |text: &str, term: &str| {
+        text.split(|c: char| !c.is_ascii_alphanumeric()).any(|word| word.eq_ignore_ascii_case(term))
     };
-    let (request, reply) =
-        match nearest_reference(bench).map(|name| bench.workspace.read_reference(name)).transpose()?.flatten() {
-            Some(code) => (
-                prompts::goal(code.lines().next().unwrap_or_default().trim_start_matches('/')),
-                format!("```c\n{code}```"),
-            ),
-            None => {
-                let (request, code) =
-                    needed.first().unwrap_or(&all[all.len() - 1]).1.split_once("\n\n```").unwrap_or_default();
-                (request.into(), format!("```{}", code.trim_end()))
-            }
-        };
-    let reply = Message::Assistant { text: reply, reasoning: String::new(), calls: Vec::new() };
-    Ok(vec![Message::System { text: system }, Message::User { text: request }, reply])
+    let terms: Vec<_> = HARDWARE_TERMS.into_iter().filter(|term| has(&bench.spec.goal, term)).collect();
+    Ok(prompts::usable_references(bench)?.into_iter().find(|name| terms.iter().any(|term| has(name, term))))
 }
 
 /// For a check about hardware, and for any in a bare run.
@@ -64,7 +101,7 @@ fn nearest_reference(bench: &Workbench) -> Option<&'static str> {
             Some(if is_wide { "long_mode_idt.c" } else { "gdt_and_idt.c" })
         }
         Step::ExpectCpu(CpuFact::Irq(_)) => Some("timer_interrupt.c"),
-        Step::Reboot(_) => Some("ata_disk.c"),
+        Step::Reboot(_) if !only_parts_cases(step, bench) => Some("ata_disk.c"),
         _ if !is_bare => step.uses_network().then_some("pci_network_card.c"),
         Step::ExpectPixel { .. } => Some("vbe_graphics_and_text.c"),
         Step::Serial(_) | Step::ExpectSerial(_) => Some("serial_port.c"),

@@ -75,8 +75,15 @@ pub(super) fn machine(config: &Config) -> String {
     lines.collect::<Vec<_>>().join("\n").replace("{processor}", processor)
 }
 
-/// Those that build on this machine.
 pub(super) fn references(bench: &Workbench) -> Result<String> {
+    Ok(titled(
+        "Working examples to read; editing one makes a copy of it your kernel:",
+        &list(&usable_references(bench)?),
+    ))
+}
+
+/// Those that build on this machine.
+pub(super) fn usable_references(bench: &Workbench) -> Result<Vec<String>> {
     let for_the_other = if bench.config.arch == Some(Arch::X86_64) { "(i386 only)" } else { "(x86_64 only)" };
     let is_withheld =
         |line: &str| line.starts_with("#include \"") && BARE_HEADERS.iter().all(|header| !line.contains(header));
@@ -84,7 +91,7 @@ pub(super) fn references(bench: &Workbench) -> Result<String> {
         |code: &str| !code.lines().any(|line| line.contains(for_the_other) || (bench.config.bare && is_withheld(line)));
     let mut names = bench.workspace.reference_names()?;
     names.retain(|name| bench.workspace.read_reference(name).ok().flatten().is_none_or(|code| builds(&code)));
-    Ok(titled("Working examples to read; editing one makes a copy of it your kernel:", &list(&names)))
+    Ok(names)
 }
 
 /// What the user's settings change about the machine. Empty by default.

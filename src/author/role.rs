@@ -18,6 +18,11 @@ pub(crate) trait Author {
 
     fn tools(&self, desk: &Desk) -> Vec<ToolSchema>;
 
+    /// Before each request.
+    fn prepare(&self, _: &mut Desk) -> Result<()> {
+        Ok(())
+    }
+
     /// How a history begins.
     fn opening(&self, desk: &Desk, situation: &Situation<'_>) -> Result<Vec<Message>>;
 
@@ -34,6 +39,11 @@ pub(crate) trait Author {
         Request::default()
     }
 
+    /// The JSON schema that the next reply is held to.
+    fn form(&self, _: &Desk, _: &Situation<'_>) -> Result<Option<serde_json::Value>> {
+        Ok(None)
+    }
+
     /// Other requests to make at the same time, each with its temperature.
     fn rivals(&self, _: &Desk, _: &Situation<'_>, _count: usize) -> Result<Vec<(Vec<Message>, f64)>> {
         Ok(Vec::new())
@@ -45,7 +55,7 @@ pub(crate) trait Author {
     }
 
     /// `None` if the reply shows that the model cannot work in this way.
-    fn read(&self, reply: Reply, desk: &Desk, situation: &Situation<'_>) -> Option<Turn>;
+    fn read(&self, reply: Reply, desk: &Desk, situation: &Situation<'_>) -> Result<Option<Turn>>;
 
     /// Whether carrying out the turn depends on this file.
     fn touches(&self, turn: &Turn, file: &str) -> bool;

@@ -11,8 +11,12 @@ use crate::screen::COLOR_NAMES;
 
 /// Exactly one step, of the kinds that `offers` accepts by name. For a reply that a grammar constrains.
 pub(crate) fn step_schema(offers: impl Fn(&str) -> bool) -> Value {
-    let alone = |(name, value): (String, Value)| json!({"type": "object", "properties": {&name: value}, "required": [name], "additionalProperties": false});
-    json!({ "anyOf": kinds(offers).into_iter().map(alone).collect::<Vec<_>>() })
+    json!({ "anyOf": kinds(offers).iter().map(|(kind, value)| step_of(kind, value)).collect::<Vec<_>>() })
+}
+
+/// A step of one kind, with a value of this schema.
+pub(crate) fn step_of(kind: &str, value: &Value) -> Value {
+    json!({"type": "object", "properties": {kind: value}, "required": [kind], "additionalProperties": false})
 }
 
 /// One object with each kind as an optional property, in half the tokens. For a tool's arguments.

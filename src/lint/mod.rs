@@ -12,7 +12,7 @@ mod tree;
 use crate::text;
 use crate::workspace::Language;
 
-pub(crate) use tree::functions;
+pub(crate) use tree::{functions, lacks_last_brace};
 
 const MAX_VIOLATIONS: usize = 20;
 

@@ -34,6 +34,15 @@ pub(crate) fn functions(text: &str) -> Vec<(&str, Range<usize>)> {
     named.collect()
 }
 
+/// Whether the last function lacks only its closing brace. The indentation must agree, or the brace belongs elsewhere.
+pub(crate) fn lacks_last_brace(text: &str) -> bool {
+    let is_sound =
+        |text: &str| parse(text, Instant::now() + TIME_LIMIT).is_some_and(|tree| !tree.root_node().has_error());
+    let ends_indented =
+        text.trim_end().lines().last().is_some_and(|line| line.starts_with([' ', '\t']) && line.trim() == "}");
+    ends_indented && !is_sound(text) && is_sound(&format!("{text}\n}}\n"))
+}
+
 fn parse(text: &str, deadline: Instant) -> Option<Tree> {
     let mut parser = Parser::new();
     parser.set_language(&tree_sitter_c::LANGUAGE.into()).ok()?;

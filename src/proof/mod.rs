@@ -10,7 +10,7 @@ mod words;
 
 pub(crate) use hearing::{Kernel, flaw, play};
 pub(crate) use judge::{Judged, Judgement, judge};
-pub(crate) use quotes::{Quotation, quotations};
+pub(crate) use quotes::{Quotation, left_out, quotations};
 pub(crate) use spec::{Ledger, Spec};
 pub(crate) use verdict::{Demand, Proved, Shortfall, Whose};
 pub(crate) use words::in_words;

@@ -63,6 +63,15 @@ pub(crate) fn quotations(goal: &str) -> Vec<Quotation> {
     found
 }
 
+/// The goal's quotations that no step expects, types or forbids.
+pub(crate) fn left_out(goal: &str, check: &[Step]) -> Vec<Quotation> {
+    let mut quoted = quotations(goal);
+    quoted.retain(|one| {
+        !check.iter().any(|step| one.is_shown_by(step) || one.is_typed_by(step) || one.is_forbidden_by(step))
+    });
+    quoted
+}
+
 fn split(text: &str, stands_for_a_value: impl Fn(&str, &str) -> bool) -> Vec<String> {
     let (mut parts, mut start) = (Vec::new(), 0);
     for name in NAME.find_iter(text).filter(|name| stands_for_a_value(&text[..name.start()], name.as_str())) {
@@ -74,6 +83,11 @@ fn split(text: &str, stands_for_a_value: impl Fn(&str, &str) -> bool) -> Vec<Str
 }
 
 impl Quotation {
+    /// It is neither code nor a form.
+    pub(crate) fn is_literal(&self) -> bool {
+        !self.in_backticks && self.fixed_parts.len() == 1
+    }
+
     /// Whether `text` holds it, with a value for each name.
     pub(crate) fn is_in(&self, text: &str) -> bool {
         let is_form = self.in_backticks && self.text.contains(char::is_lowercase);

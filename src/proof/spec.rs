@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::decoy;
 use super::hearing::{Hearing, has_crashed, is_passive};
-use super::quotes::{Quotation, expected_text, quotations};
+use super::quotes::{expected_text, left_out, quotations};
 use super::verdict::{Demand, Shortfall, Whose};
 use crate::check::Step;
 use crate::config::{Config, Proof};
@@ -107,12 +107,7 @@ impl Spec {
     /// Takes a check if it can pass, accounts for what the goal quotes, and is failed by the decoys. Else a refusal.
     pub(crate) fn freeze(&mut self, check: Vec<Step>, lab: &mut Lab) -> Result<()> {
         lab.refuse_impossible(&check)?;
-        let accounts = |quoted: &Quotation| {
-            check
-                .iter()
-                .any(|step| quoted.is_shown_by(step) || quoted.is_typed_by(step) || quoted.is_forbidden_by(step))
-        };
-        if let Some(quoted) = quotations(&self.goal).into_iter().find(|quoted| !accounts(quoted)) {
+        if let Some(quoted) = left_out(&self.goal, &check).first() {
             refuse!("the goal quotes {:?}, and no step expects, types or forbids that", quoted.text);
         }
         if let Some(decoy) = decoy::that_passes(lab, &check)? {

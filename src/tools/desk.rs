@@ -12,7 +12,7 @@ use crate::lab::Observation;
 use crate::llm::Client;
 use crate::proof::{Shortfall, Spec};
 use crate::workbench::{Granted, Workbench};
-use crate::workspace::SourceName;
+use crate::workspace::{Language, SourceName};
 use crate::{lint, text};
 
 const VIOLATIONS_SHOWN: usize = 5;
@@ -77,11 +77,22 @@ impl Desk {
             refuse!("{name} would hold a NUL byte; write it as \\0 in C");
         }
         // A project's file keeps its encoding and line ends, so that the diff shows only what was meant.
-        let (workspace, text) = (&self.bench.workspace, text.replace("\r\n", "\n"));
+        let (workspace, mut text) = (&self.bench.workspace, text.replace("\r\n", "\n"));
+        // Inside a call's JSON, a small model takes the brace of its last block for its last.
+        let is_mended = Language::C.is(name.as_str()) && lint::lacks_last_brace(&text);
+        if is_mended {
+            text = format!("{}\n}}\n", text.trim_end());
+        }
         let before = if workspace.is_project() { workspace.source_bytes(name.as_str())? } else { None };
         let alike = before.and_then(|before| text::splice(&before, 0..text::decode(&before).len(), &text));
         self.store(&name, &alike.unwrap_or(text.into()))?;
-        Ok(ToolResult::plain(format!("Wrote {name}.")))
+        if is_mended {
+            self.bench.events.inform(format!("{name} lacked its last brace, which was added."))?;
+        }
+        Ok(ToolResult::plain(format!(
+            "Wrote {name}{}.",
+            if is_mended { ", with the last brace that it lacked" } else { "" }
+        )))
     }
 
     /// The one way by which a model's text reaches a source.
