@@ -108,10 +108,74 @@ fn a_fresh_start_hides_a_short_kernel_unless_it_grew_from_the_users() {
         let server = without_tools((1..=7).map(|number| code(&printing(&format!("wrong {number}")))));
         run(&project, &server, &[GOAL, "--expect", "hello", "--max-iterations", "7"]).exits(1);
         let requests: Vec<_> = server.requests().iter().map(ToString::to_string).collect();
-        assert!(requests[2].contains("wrong 1") && !requests[3].contains("wrong 1"));
-        assert_eq!(requests[3].contains("wrong 3"), is_shown);
+        assert!(requests[1].contains("wrong 1") && !requests[2].contains("wrong 1"));
+        assert_eq!(requests[2].contains("wrong 2"), is_shown);
         assert_eq!(requests.iter().position(|request| request.contains("irq_install")), Some(6));
     }
+}
+
+#[test]
+fn a_fresh_start_shows_every_call_only_after_a_kernel_that_did_not_build() {
+    for (kernel, is_shown) in [("int main(void) { made_up_call(); }\n".to_owned(), true), (printing("wrong"), false)] {
+        let server = without_tools([code(&kernel), code(&kernel), code(HELLO)]);
+        run(&Project::new(), &server, &[GOAL, "--expect", "hello"]).exits(0);
+        assert_eq!(server.requests()[2].to_string().contains("read_key"), is_shown);
+    }
+}
+
+#[test]
+fn the_first_request_says_what_is_wrong_with_the_users_kernel() {
+    let broken = "int zero;\nvoid kernel_main(void) { zero = 1 + 7 / zero; }\n";
+    for (feedback, is_told) in [("full", true), ("screenshots", false)] {
+        let server = without_tools([code(HELLO)]);
+        run(&Project::with_kernel(broken), &server, &[GOAL, "--expect", "hello", "--feedback", feedback]).exits(0);
+        assert_eq!(last_message(&server.requests()[0]).contains("Division by zero"), is_told);
+    }
+}
+
+#[test]
+fn hardware_that_the_goal_names_brings_its_reference_for_this_processor() {
+    for (goal, arch, reference) in [
+        ("lies die MULTIBOOT-Daten", "i386", Some("struct multiboot_info")),
+        ("turn paging on", "i386", Some("Paging with 4 KiB pages")),
+        ("turn paging on", "x86_64", Some("Four-level paging")),
+        ("print some data", "i386", None),
+    ] {
+        let server = without_tools([code(HELLO)]);
+        run(&Project::new(), &server, &[goal, "--expect", "hello", "--arch", arch]).exits(0);
+        assert_holds(&server.requests()[0].to_string(), reference.unwrap_or("welcome aboard"));
+    }
+}
+
+#[test]
+fn a_goal_with_two_answers_gets_a_case_for_each() {
+    let answering = |otherwise: &str| {
+        code(&format!(
+            "#include <stdio.h>\nint main(void) {{\n    puts(getchar() == 'y' ? \"open\" : \"{otherwise}\");\n}}\n"
+        ))
+    };
+    let cases = [json!([{"keys": "y"}, {"expect_text": "open"}]), json!([{"keys": "n"}, {"expect_text": "shut"}])];
+    let server = without_tools([answering("open"), answering("shut")]).checking(cases);
+    let ran = run(&Project::new(), &server, &["print \"open\" for the key y, and else \"shut\""]).exits(0);
+    assert_eq!(json!([summary(&ran)["proof"], summary(&ran)["iterations"]]), json!(["claims", 2]));
+    assert_holds(&server.check_requests()[1]["response_format"].to_string(), r#""enum":["shut"]"#);
+    assert!(!server.requests()[0].to_string().contains("ATA"));
+}
+
+#[test]
+fn one_key_and_one_character_are_not_enough_of_a_check() {
+    let once = code("#include <stdio.h>\nint main(void) {\n    putchar(getchar() + 1);\n}\n");
+    let checks = [json!([{"keys": "x"}, {"expect_text": "y"}]), json!([{"keys": "abc"}, {"expect_text": "bcd"}])];
+    let server = without_tools([once, typing_example()]).checking(checks);
+    assert_eq!(summary(&run(&Project::new(), &server, &["shift each key"]).exits(0))["iterations"], 2);
+    assert_holds(&server.check_requests()[1]["response_format"].to_string(), "{3}");
+}
+
+#[test]
+fn the_example_for_serial_input_is_right() {
+    let check = json!([{"serial": "12"}, {"expect_text": "99"}]);
+    let server = without_tools([example(include_str!("../../../prompts/guided/serial-input.md"))]).checking([check]);
+    assert_eq!(summary(&run(&Project::new(), &server, &["add up what comes in"]).exits(0))["proof"], "claims");
 }
 
 #[test]

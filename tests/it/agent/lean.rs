@@ -118,3 +118,39 @@ fn a_key_that_the_model_repeats_is_in_no_output() {
         assert!(output.contains("[redacted]") && !output.contains(key), "{output}");
     }
 }
+
+#[test]
+fn a_model_that_must_call_tools_and_only_talks_is_held_to_calls_for_one_reply() {
+    let calls = json!([
+        {"name": "write_file", "arguments": {"why": "", "filename": "kernel.c", "text": printing("wrong")}},
+        {"name": "finish", "arguments": {"answer": ""}},
+    ]);
+    let talk = || Answer::text("I would write a keyboard driver.");
+    let server = ModelServer::scripted([talk(), Answer::text(&calls.to_string()), talk(), write_and_finish(HELLO)]);
+    run(&Project::new(), &server, &[GOAL, "--tools", "lean", "--expect", "hello"]).exits(0);
+    let requests = server.requests();
+    let forms: Vec<_> = requests.iter().map(|request| request["response_format"].to_string()).collect();
+    assert_eq!([&forms[0], &forms[2]], ["null"; 2]);
+    assert!(forms[1].contains("kernel.c") && !forms[1].contains("edit_file") && forms[3].contains("edit_file"));
+    assert_holds(last_message(&requests[1]), "int main(void)");
+    assert!(!requests[1].to_string().contains("keyboard driver") && !last_message(&requests[3]).contains("int main"));
+}
+
+#[test]
+fn a_model_that_can_turn_to_guided_mode_is_not_held_to_calls() {
+    let server = ModelServer::scripted([Answer::text("Let me think."), write_and_finish(HELLO)]);
+    run(&Project::new(), &server, &[GOAL]).exits(0);
+    assert!(server.requests()[1]["response_format"].is_null());
+}
+
+#[test]
+fn a_missing_last_brace_is_added_only_where_the_indentation_shows_its_place() {
+    let looping = "int main(void) {\n    for (int i = 0; i < 1; i++) {\n        puts(\"hello\");\n";
+    for (ending, is_mended) in [("    }\n", true), ("}\n", false), ("", false)] {
+        let (project, kernel) = (Project::new(), format!("{looping}{ending}"));
+        let server = ModelServer::scripted([write_and_finish(&kernel)]);
+        let ran = run(&project, &server, &[GOAL, "--max-iterations", "1"]).exits(i32::from(!is_mended));
+        assert_eq!(project.read("os/kernel.c"), kernel + if is_mended { "}\n" } else { "" });
+        assert_eq!(ran.events().iter().any(|event| event.to_string().contains("last brace")), is_mended);
+    }
+}
