@@ -156,7 +156,7 @@ fn an_answer_without_an_end_is_given_up() {
 #[test]
 fn a_reply_that_goes_round_in_a_loop_is_cut_off_early() {
     let endless = |chunk: String| read(std::iter::repeat(chunk.as_bytes()), &Request::default()).unwrap();
-    let line = "#include <stdint.h>\n";
+    let line = "    vga_putc(' ');\n";
     for delta in [json!({"content": line}), json!({"reasoning_content": line})] {
         let reply = endless(event(delta));
         assert_eq!((reply.cut_off, reply.text.len() + reply.reasoning.len()), (true, 64 * line.len()));
