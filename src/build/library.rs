@@ -58,9 +58,11 @@ pub(super) fn headers_missed(log: &str, sources: &Sources) -> BTreeSet<&'static 
         if line.contains("' undeclared") || line.contains("unknown type name") {
             return Some(declaration(name)?.0);
         }
-        let (header, declared) = declaration(name).filter(|_| line.contains("implicit declaration"))?;
+        // Such a call is an error at the start of a `for`.
+        let is_fatal = line.contains("declaration of non-variable");
+        let (header, declared) = declaration(name).filter(|_| is_fatal || line.contains("implicit declaration"))?;
         let is_own = sources.texts().any(|(_, text)| units::defines(text, name));
-        (declared.starts_with("double") && !is_own).then_some(header)
+        ((is_fatal || declared.starts_with("double")) && !is_own).then_some(header)
     });
     missed.filter(|header| sources.text(header).is_none()).collect()
 }

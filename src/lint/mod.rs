@@ -7,12 +7,14 @@ mod assembly;
 mod c;
 mod linker;
 mod literal;
+mod slips;
 mod tree;
 
 use crate::text;
 use crate::workspace::Language;
 
-pub(crate) use tree::{functions, lacks_last_brace};
+pub(crate) use slips::mended;
+pub(crate) use tree::functions;
 
 const MAX_VIOLATIONS: usize = 20;
 

@@ -34,13 +34,8 @@ pub(crate) fn functions(text: &str) -> Vec<(&str, Range<usize>)> {
     named.collect()
 }
 
-/// Whether the last function lacks only its closing brace. The indentation must agree, or the brace belongs elsewhere.
-pub(crate) fn lacks_last_brace(text: &str) -> bool {
-    let is_sound =
-        |text: &str| parse(text, Instant::now() + TIME_LIMIT).is_some_and(|tree| !tree.root_node().has_error());
-    let ends_indented =
-        text.trim_end().lines().last().is_some_and(|line| line.starts_with([' ', '\t']) && line.trim() == "}");
-    ends_indented && !is_sound(text) && is_sound(&format!("{text}\n}}\n"))
+pub(super) fn is_sound(text: &str) -> bool {
+    parse(text, Instant::now() + TIME_LIMIT).is_some_and(|tree| !tree.root_node().has_error())
 }
 
 fn parse(text: &str, deadline: Instant) -> Option<Tree> {

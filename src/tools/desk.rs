@@ -76,23 +76,16 @@ impl Desk {
         if text.contains('\0') {
             refuse!("{name} would hold a NUL byte; write it as \\0 in C");
         }
+        let (workspace, text) = (&self.bench.workspace, text.replace("\r\n", "\n"));
+        let (mended, mends) = Language::C.is(name.as_str()).then(|| lint::mended(&text)).flatten().unzip();
+        let text = mended.unwrap_or(text);
         // A project's file keeps its encoding and line ends, so that the diff shows only what was meant.
-        let (workspace, mut text) = (&self.bench.workspace, text.replace("\r\n", "\n"));
-        // Inside a call's JSON, a small model takes the brace of its last block for its last.
-        let is_mended = Language::C.is(name.as_str()) && lint::lacks_last_brace(&text);
-        if is_mended {
-            text = format!("{}\n}}\n", text.trim_end());
-        }
         let before = if workspace.is_project() { workspace.source_bytes(name.as_str())? } else { None };
         let alike = before.and_then(|before| text::splice(&before, 0..text::decode(&before).len(), &text));
         self.store(&name, &alike.unwrap_or(text.into()))?;
-        if is_mended {
-            self.bench.events.inform(format!("{name} lacked its last brace, which was added."))?;
-        }
-        Ok(ToolResult::plain(format!(
-            "Wrote {name}{}.",
-            if is_mended { ", with the last brace that it lacked" } else { "" }
-        )))
+        let Some(mends) = mends else { return Ok(ToolResult::plain(format!("Wrote {name}."))) };
+        self.bench.events.inform(format!("In {name}, {mends}."))?;
+        Ok(ToolResult::plain(format!("Wrote {name}, in which {mends}.")))
     }
 
     /// The one way by which a model's text reaches a source.

@@ -93,6 +93,12 @@ fn a_missing_include_is_supplied_and_a_kernels_own_function_wins() {
 }
 
 #[test]
+fn a_missing_include_is_supplied_for_a_call_at_the_start_of_a_loop() {
+    let source = r#"int main(void) { char word[] = "qz"; for (int i = strlen(word); i--;) putchar(word[i]); }"#;
+    passes(&Project::with_kernel(source), &["expect_text = 'zq'"], &[]);
+}
+
+#[test]
 fn only_main_may_end_without_a_return() {
     let source = "#include <stdio.h>\nint main(void) { puts(\"hi\"); }\nint other(int n) { if (n) return 1; }\n";
     let seen = passes(&Project::with_kernel(source), &["expect_text = 'hi'"], &[]);
