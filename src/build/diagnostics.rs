@@ -75,7 +75,7 @@ pub(super) fn parse(log: &str) -> Vec<Diagnostic> {
 /// `name` gives what a path is shown as.
 pub(super) fn parse_with(log: &str, name: &dyn Fn(&str) -> String) -> Vec<Diagnostic> {
     let mut found: Vec<Diagnostic> = Vec::new();
-    let mut function = "";
+    let (mut function, mut linker_said) = ("", None);
     for line in log.lines() {
         function = line.split_once(": In function ").map_or(function, |(_, name)| name);
         // Freestanding, gcc does not know that main may end without a return.
@@ -86,7 +86,17 @@ pub(super) fn parse_with(log: &str, name: &dyn Fn(&str) -> String) -> Vec<Diagno
         if let Some((at, &(marker, severity, included))) = marked {
             let (file, number) = place(&line[..at], name);
             let message = &line[at + if included { 2 } else { marker.len() }..];
-            found.push(Diagnostic { severity, file, line: number, message: tidy(message), source: None });
+            // Most of ld's errors have no marker, and gcc then says only that it failed.
+            let cause = linker_said.take().filter(|_| message.contains("ld returned "));
+            found.push(Diagnostic {
+                severity,
+                file,
+                line: number,
+                message: tidy(cause.unwrap_or(message)),
+                source: None,
+            });
+        } else if let Some((_, said)) = line.split_once("ld: ").filter(|_| !line.contains(": note: ")) {
+            linker_said = Some(said);
         } else if let (Some((_, note)), Some(last)) = (line.split_once(": note: "), found.last_mut())
             && let Some(note) = useful_part(note)
             && !last.message.contains("; ")
@@ -216,6 +226,16 @@ mod tests {
                 "kernel.c:3: warning: unused variable 'x'",
             ]
         );
+    }
+
+    #[test]
+    fn a_failed_link_through_gcc_is_told_in_the_linkers_words() {
+        let log = "/usr/bin/ld: skipping incompatible /usr/lib/libgcc.a when searching for -lgcc\n\
+            /usr/bin/ld: cannot find -lgcc: No such file or directory\n\
+            collect2: error: ld returned 1 exit status";
+        assert_eq!(shown(log), ["error: cannot find -lgcc: No such file or directory"]);
+        let marked = log.replace("cannot find -lgcc: No such file or directory", "a.c:4: undefined reference to `f'");
+        assert!(!shown(&marked).concat().contains("skipping"));
     }
 
     #[test]
