@@ -5,7 +5,7 @@ use serde_json::{Map, Value, json};
 
 use super::prompts;
 use super::tying::{ENTER, expected_text, tied_to_goal, with_guard};
-use crate::check::{self, Step, step_of, step_schema};
+use crate::check::{self, Step, step_schema, strict_object};
 use crate::config::Config;
 use crate::error::Refusal;
 use crate::llm::{Message, Reply, Request};
@@ -62,7 +62,7 @@ pub(crate) fn write(
         let may_ask_more = request < REQUESTS && !has_tried_one_key && proof::quotations(&goal).is_empty();
         if may_ask_more && tries_one_key(&written) {
             has_tried_one_key = true;
-            let keys = step_of("keys", &json!({"type": "string", "pattern": "^[a-zA-Z0-9]{3}$"}));
+            let keys = strict_object(json!({"keys": {"type": "string", "pattern": "^[a-zA-Z0-9]{3}$"}}));
             narrow(&mut schema, keys, any_answer(&bench.config));
             continue;
         }
@@ -90,7 +90,8 @@ pub(crate) fn write(
         {
             again = format!("Now test another input: the case of {}.", json!(other.text));
             let texts = json!({"type": "string", "enum": [other.text]});
-            let answers = ["expect_text", "expect_serial", "expect_no_text"].map(|kind| step_of(kind, &texts));
+            let answers =
+                ["expect_text", "expect_serial", "expect_no_text"].map(|kind| strict_object(json!({ kind: texts })));
             narrow(&mut schema, step_schema(|name| name == kind), json!({ "anyOf": answers }));
             first_case = refused;
         }
@@ -115,12 +116,11 @@ fn schema(config: &Config) -> Value {
         |kind: &str| check::is_possible(kind, config) && !(config.freeze_sources && INPUT_STEPS.contains(&kind));
     let steps = json!({"type": "array", "items": step_schema(offers), "maxItems": MAX_STEPS});
     let inputs: Vec<_> = ["none"].into_iter().chain(INPUTS.map(|(input, _)| input)).collect();
-    let properties = json!({
+    strict_object(json!({
         "input": {"type": "string", "enum": inputs},
         "output": {"type": "string", "enum": ["text", "pixels", "serial", "packets"]},
         "steps": steps,
-    });
-    json!({"type": "object", "properties": properties, "required": ["input", "output", "steps"], "additionalProperties": false})
+    }))
 }
 
 /// A model names its input rightly more often than it gives it: it ends a single key with Enter and a line without,

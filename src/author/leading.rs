@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 
 use super::primer::{Calls, Primer};
 use super::{KERNEL, prompts};
+use crate::check::strict_object;
 use crate::config::ToolSet;
 use crate::tools;
 use crate::workbench::Workbench;
@@ -14,16 +15,12 @@ const MAX_CALLS: usize = 2;
 
 /// The schema of a list of calls.
 pub(super) fn form(bench: &Workbench) -> Result<Value> {
-    let object = |properties: Value| {
-        let names: Vec<_> = properties.as_object().into_iter().flatten().map(|(name, _)| name).collect();
-        json!({"type": "object", "properties": properties, "required": names, "additionalProperties": false})
-    };
     let only = |word: &str| json!({"type": "string", "enum": [word]});
-    let call = |name: &str, arguments: Value| object(json!({"name": only(name), "arguments": arguments}));
+    let call = |name: &str, arguments: Value| strict_object(json!({"name": only(name), "arguments": arguments}));
     if lacks_a_kernel(bench)? {
         let text = json!({"type": "string"});
-        let write = call("write_file", object(json!({"why": text, "filename": only(KERNEL), "text": text})));
-        let calls = [write, call("finish", object(json!({ "answer": text })))];
+        let write = call("write_file", strict_object(json!({"why": text, "filename": only(KERNEL), "text": text})));
+        let calls = [write, call("finish", strict_object(json!({ "answer": text })))];
         return Ok(json!({"type": "array", "prefixItems": calls, "minItems": 2, "maxItems": 2}));
     }
     let calls: Vec<_> = tools::schemas(bench).into_iter().map(|tool| call(&tool.name, tool.parameters)).collect();
@@ -32,8 +29,12 @@ pub(super) fn form(bench: &Workbench) -> Result<Value> {
 
 /// What guided mode would show, with its example as calls. `None` unless an ordinary program is all that is missing.
 pub(super) fn lesson(bench: &Workbench) -> Result<Option<String>> {
-    let Primer { hosted, request, code, .. } = Primer::new(bench, Calls::Needed)?;
-    let (Some(instructions), true) = (hosted, lacks_a_kernel(bench)?) else { return Ok(None) };
+    if !lacks_a_kernel(bench)? {
+        return Ok(None);
+    }
+    let Primer { hosted: Some(instructions), request, code, .. } = Primer::new(bench, Calls::Needed)? else {
+        return Ok(None);
+    };
     let calls = json!([
         {"name": "write_file", "arguments": {"why": "first version", "filename": KERNEL, "text": code}},
         {"name": "finish", "arguments": {"answer": "Done."}},

@@ -89,6 +89,9 @@ fn named_reference(bench: &Workbench) -> Result<Option<String>> {
         text.split(|c: char| !c.is_ascii_alphanumeric()).any(|word| word.eq_ignore_ascii_case(term))
     };
     let terms: Vec<_> = HARDWARE_TERMS.into_iter().filter(|term| has(&bench.spec.goal, term)).collect();
+    if terms.is_empty() {
+        return Ok(None);
+    }
     Ok(prompts::usable_references(bench)?.into_iter().find(|name| terms.iter().any(|term| has(name, term))))
 }
 

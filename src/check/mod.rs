@@ -17,7 +17,7 @@ use crate::keys::Button;
 use crate::screen::{self, COLOR_NAMES};
 use crate::{keys, text};
 
-pub(crate) use schema::{compact_step_schema, step_of, step_schema};
+pub(crate) use schema::{compact_step_schema, step_schema, strict_object};
 
 const FORMAT_VERSION: u32 = 1;
 const MAX_FILE_BYTES: u64 = 1 << 20;

@@ -11,12 +11,13 @@ use crate::screen::COLOR_NAMES;
 
 /// Exactly one step, of the kinds that `offers` accepts by name. For a reply that a grammar constrains.
 pub(crate) fn step_schema(offers: impl Fn(&str) -> bool) -> Value {
-    json!({ "anyOf": kinds(offers).iter().map(|(kind, value)| step_of(kind, value)).collect::<Vec<_>>() })
+    json!({ "anyOf": kinds(offers).iter().map(|(kind, value)| strict_object(json!({ kind: value }))).collect::<Vec<_>>() })
 }
 
-/// A step of one kind, with a value of this schema.
-pub(crate) fn step_of(kind: &str, value: &Value) -> Value {
-    json!({"type": "object", "properties": {kind: value}, "required": [kind], "additionalProperties": false})
+/// An object with each of these properties, and no other.
+pub(crate) fn strict_object(properties: Value) -> Value {
+    let names: Vec<_> = properties.as_object().into_iter().flatten().map(|(name, _)| name).collect();
+    json!({"type": "object", "properties": properties, "required": names, "additionalProperties": false})
 }
 
 /// One object with each kind as an optional property, in half the tokens. For a tool's arguments.
