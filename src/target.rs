@@ -2,6 +2,9 @@
 
 use crate::config::{Arch, Firmware};
 
+/// The instruction's one byte, on both processors.
+pub(crate) const HLT: u8 = 0xF4;
+
 #[derive(Debug, PartialEq)]
 pub(crate) struct Target {
     pub(crate) arch: Arch,

@@ -6,10 +6,10 @@ use iced_x86::{Code, Decoder, DecoderOptions, Formatter, GasFormatter, Instructi
 
 use super::Evidence;
 use crate::symbols::Executable;
+use crate::target::HLT;
 use crate::vm::state::Registers;
 
 const LONGEST_INSTRUCTION: usize = 15;
-const HLT: u8 = 0xF4;
 
 /// Where control goes after an instruction.
 enum Flow {

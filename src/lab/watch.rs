@@ -9,6 +9,7 @@ use super::guest::{Guest, Kernel, Rest, Stopwatch};
 use super::patience::Patience;
 use crate::diagnose;
 use crate::screen::{Page, TextScreen};
+use crate::target::HLT;
 use crate::vm::state::{Activity, Registers};
 
 const LONGEST_SPAN: Duration = Duration::from_millis(100);
@@ -316,7 +317,6 @@ impl Guest<'_> {
     /// A stuck guest is blamed for a loop that reads no port, so chance must not hide one: this walks a whole turn.
     fn step_to_port_read(&mut self) -> Result<()> {
         const LONGEST_TURN: usize = 200;
-        const HLT: u8 = 0xF4;
         let mut states = Vec::new();
         while states.len() < LONGEST_TURN && polled_port(self)?.is_none() && !is_jump_to_self(self)? {
             let registers = self.machine.registers()?;

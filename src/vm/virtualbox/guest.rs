@@ -14,6 +14,7 @@ use super::memory::Code;
 use super::power::Vm;
 use crate::cancel;
 use crate::process::Drain;
+use crate::target::HLT;
 use crate::vm::state::{Activity, Crash, MachineState, Registers, Traps};
 use crate::vm::{KernelLayout, PortOutput};
 
@@ -274,7 +275,6 @@ impl Guest {
     /// Without the kernel's file, the byte before has to do.
     fn follows_hlt(&mut self, registers: &Registers) -> bool {
         let (address, bits) = (registers.ip, registers.code_target().bits());
-        const HLT: u8 = 0xF4;
         if !self.code.is_empty() {
             return self.code.follows_hlt(address, bits);
         }
