@@ -170,7 +170,9 @@ impl Agent {
         let rivals = if wanted > 0 { author.rivals(desk, &talk.situation(), wanted)? } else { Vec::new() };
         let (form, no_thinking) =
             (author.form(desk, &talk.situation())?, options.no_thinking || talk.state.overthought);
-        let options = Request { json_schema: form.as_ref(), no_thinking, ..options };
+        let temperature = form.as_ref().and_then(|form| form.temperature).or(options.temperature);
+        let options =
+            Request { json_schema: form.as_ref().map(|form| &form.schema), temperature, no_thinking, ..options };
         let reply = match talk.ask(options, &rivals, |replies| author.choose(replies, desk)) {
             Ok(reply) => reply,
             Err(error) => return self.mend(error),

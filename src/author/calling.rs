@@ -1,10 +1,9 @@
 //! Lean and classic mode: the model edits and tries the kernel through tool calls, and `finish` proposes it.
 
 use anyhow::Result;
-use serde_json::Value;
 
-use super::role::{Acted, Author, Situation, Turn};
-use super::{code_block, leading, prompts};
+use super::role::{Acted, Author, Form, Situation, Turn};
+use super::{code_block, leading, primer, prompts};
 use crate::config::ToolSet;
 use crate::llm::{Message, Reply, ToolSchema};
 use crate::tools::{self, Desk};
@@ -54,13 +53,16 @@ impl Author for Calling {
         Ok(Some(prompts::paragraphs([prompts::goal(&spec.goal), prompts::checks(spec), files, facts])))
     }
 
-    fn form(&self, desk: &Desk, situation: &Situation<'_>) -> Result<Option<Value>> {
-        let last = situation.history.iter().rfind(|message| matches!(message, Message::Assistant { .. }));
-        let has_only_talked = matches!(last, Some(Message::Assistant { calls, .. }) if calls.is_empty());
-        (has_only_talked && !may_give_way(desk, situation)).then(|| leading::form(&desk.bench)).transpose()
+    fn form(&self, desk: &Desk, situation: &Situation<'_>) -> Result<Option<Form>> {
+        let is_led = !may_give_way(desk, situation) && leading::is_needed(situation.history, &desk.bench)?;
+        is_led.then(|| leading::form(&desk.bench)).transpose()
     }
 
     fn read(&self, reply: Reply, desk: &Desk, situation: &Situation<'_>) -> Result<Option<Turn>> {
+        let mut written = reply.calls.iter().filter_map(|call| call.arguments["text"].as_str());
+        if written.any(|code| primer::is_copied_example(code, &desk.bench)) {
+            return Ok(Some(primer::copy_refused(&desk.bench)));
+        }
         if !reply.calls.is_empty() {
             let advice = if reply.cut_off { CUT_OFF } else { "" }.to_owned();
             let Reply { text, reasoning, calls, .. } = reply;
@@ -85,7 +87,9 @@ impl Author for Calling {
 
     fn act(&self, turn: &Turn, desk: &mut Desk) -> Result<Acted> {
         let results = tools::call_all(desk, &turn.calls)?;
-        Ok(Acted { results, way_back: desk.last_good_checkpoint(), ..Acted::default() })
+        let is_lost = leading::forgot_to_write(&turn.text, &turn.calls, &desk.bench)?;
+        let note = if is_lost { leading::lesson(&desk.bench)?.unwrap_or_default() } else { String::new() };
+        Ok(Acted { results, note, way_back: desk.last_good_checkpoint(), ..Acted::default() })
     }
 }
 

@@ -97,10 +97,10 @@ impl Author for Guided {
 
     fn read(&self, reply: Reply, desk: &Desk, _: &Situation<'_>) -> Result<Option<Turn>> {
         let is_whole = !reply.cut_off || reply.text.contains("```");
-        Ok(Some(if is_whole && kernel_in(&reply.text, &desk.bench).is_some() {
-            Turn { text: reply.text, reasoning: reply.reasoning, ..Turn::default() }
-        } else {
-            Turn::void(&reply, CUT_OFF, NO_CODE)
+        Ok(Some(match kernel_in(&reply.text, &desk.bench).filter(|_| is_whole) {
+            Some(code) if primer::is_copied_example(&code, &desk.bench) => primer::copy_refused(&desk.bench),
+            Some(_) => Turn { text: reply.text, reasoning: reply.reasoning, ..Turn::default() },
+            None => Turn::void(&reply, CUT_OFF, NO_CODE),
         }))
     }
 
@@ -198,7 +198,7 @@ fn kernel_in(reply: &str, bench: &Workbench) -> Option<String> {
 
 /// Ends a request with the check, as a small model copies what it has read last. Pixels are left out: it would draw
 /// only those. So is a value that it worked out itself, which it would print whether right or wrong.
-fn demanding(request: &str, bench: &Workbench) -> String {
+pub(super) fn demanding(request: &str, bench: &Workbench) -> String {
     let (spec, mut said, mut conditions) = (&bench.spec, request.to_owned(), String::new());
     for step in spec.check() {
         let it = if conditions.is_empty() { " It" } else { " it" };

@@ -3,6 +3,7 @@
 use anyhow::Result;
 
 use super::prompts;
+use super::role::Turn;
 use crate::check::{self, CpuFact, Step};
 use crate::config::{Arch, Config};
 use crate::llm::Message;
@@ -22,6 +23,10 @@ const DEVICES: [Device; 7] = [
     (|_| true, include_str!("../../prompts/guided/text.md")),
 ];
 
+const COPIED: &str = "That is the example, which is for another goal. Write a kernel for this goal.";
+const PRINTF: &str = "printf writes to the VGA screen.";
+const HEADERS: &str = "stdio.h, stdlib.h, string.h and ctype.h work as usual.";
+
 /// Hardware that no step shows and no call covers. It has these names in any language, and in its reference's name.
 const HARDWARE_TERMS: [&str; 7] = ["multiboot", "13h", "pci", "ata", "paging", "gdt", "idt"];
 
@@ -35,6 +40,21 @@ pub(super) enum Calls {
 /// Without a drive, a reboot can show nothing but that the next case begins.
 pub(super) fn only_parts_cases(step: &Step, bench: &Workbench) -> bool {
     matches!(step, Step::Reboot(_)) && !check::is_possible("reboot", &bench.config)
+}
+
+/// An example meets another goal, and without a check nothing else would tell.
+pub(super) fn is_copied_example(code: &str, bench: &Workbench) -> bool {
+    let gist = |code: &str| {
+        code.lines().filter(|line| !line.starts_with(['#', '`'])).flat_map(str::split_whitespace).collect::<String>()
+    };
+    let mut examples = DEVICES.iter().filter_map(|(_, file)| file.split_once("```c\n"));
+    bench.spec.check().is_empty() && examples.any(|(_, example)| gist(example) == gist(code))
+}
+
+/// The copy is left out of the history, or it would be copied again.
+pub(super) fn copy_refused(bench: &Workbench) -> Turn {
+    let advice = prompts::paragraphs([COPIED, &prompts::goal(&bench.spec.goal)]);
+    Turn { text: "(the example)".into(), advice, is_void: true, ..Turn::default() }
 }
 
 pub(super) struct Primer {
@@ -63,7 +83,11 @@ impl Primer {
         let is_hosted = calls != Calls::WithFacts
             && prompts::settings(&bench.config).is_empty()
             && !check.iter().any(|step| matches!(step, Step::ExpectCpu(_)));
-        let hosted = is_hosted.then(|| format!("{}{}", include_str!("../../prompts/guided.md"), lines.join("\n")));
+        // A small model includes every header that it is told of, which takes longer than the rest of a greeting.
+        let only_prints = needed.len() == 1 && calls == Calls::Needed;
+        let method =
+            include_str!("../../prompts/guided.md").replace("{library}", if only_prints { PRINTF } else { HEADERS });
+        let hosted = is_hosted.then(|| method + &lines.join("\n"));
         let (request, code) =
             needed.first().unwrap_or(&all[all.len() - 1]).1.split_once("\n\n```c\n").unwrap_or_default();
         let code = code.trim_end().trim_end_matches('`').into();

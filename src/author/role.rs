@@ -39,8 +39,8 @@ pub(crate) trait Author {
         Request::default()
     }
 
-    /// The JSON schema that the next reply is held to.
-    fn form(&self, _: &Desk, _: &Situation<'_>) -> Result<Option<serde_json::Value>> {
+    /// What the next reply is held to.
+    fn form(&self, _: &Desk, _: &Situation<'_>) -> Result<Option<Form>> {
         Ok(None)
     }
 
@@ -66,6 +66,11 @@ pub(crate) trait Author {
     fn after_edits(&self, _: &Desk, _: &Situation<'_>) -> Result<String> {
         Ok(String::new())
     }
+}
+
+pub(crate) struct Form {
+    pub(crate) schema: serde_json::Value,
+    pub(crate) temperature: Option<f64>,
 }
 
 /// How the conversation stands.

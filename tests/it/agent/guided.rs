@@ -172,6 +172,18 @@ fn one_key_and_one_character_are_not_enough_of_a_check() {
 }
 
 #[test]
+fn without_a_check_a_copy_of_the_example_is_no_kernel() {
+    let copy = "int main(void) {\n  printf(\"welcome aboard\\n\");\n}\n";
+    for server in [without_tools([code(copy), code(HELLO)]), ModelServer::scripted([copy, HELLO].map(write_and_finish))]
+    {
+        let project = Project::new();
+        run(&project, &server, &["be friendly"]).exits(0);
+        assert_eq!(project.read("os/kernel.c"), HELLO);
+        assert_holds(last_message(&server.requests()[1]), "That is the example");
+    }
+}
+
+#[test]
 fn the_example_for_serial_input_is_right() {
     let check = json!([{"serial": "12"}, {"expect_text": "99"}]);
     let server = without_tools([example(include_str!("../../../prompts/guided/serial-input.md"))]).checking([check]);

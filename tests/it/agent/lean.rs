@@ -120,20 +120,32 @@ fn a_key_that_the_model_repeats_is_in_no_output() {
 }
 
 #[test]
-fn a_model_that_must_call_tools_and_only_talks_is_held_to_calls_for_one_reply() {
-    let calls = json!([
-        {"name": "write_file", "arguments": {"why": "", "filename": "kernel.c", "text": printing("wrong")}},
-        {"name": "finish", "arguments": {"answer": ""}},
-    ]);
+fn a_model_that_must_call_tools_and_only_talks_is_held_to_calls_for_three_replies() {
+    let led = |text: &str| {
+        let write =
+            json!({"name": "write_file", "arguments": {"why": "", "filename": "kernel.c", "text": printing(text)}});
+        Answer::text(&json!([write, {"name": "finish", "arguments": {"answer": ""}}]).to_string())
+    };
     let talk = || Answer::text("I would write a keyboard driver.");
-    let server = ModelServer::scripted([talk(), Answer::text(&calls.to_string()), talk(), write_and_finish(HELLO)]);
+    let server = ModelServer::scripted([talk(), led("one"), led("two"), led("three"), talk(), write_and_finish(HELLO)]);
     run(&Project::new(), &server, &[GOAL, "--tools", "lean", "--expect", "hello"]).exits(0);
     let requests = server.requests();
     let forms: Vec<_> = requests.iter().map(|request| request["response_format"].to_string()).collect();
-    assert_eq!([&forms[0], &forms[2]], ["null"; 2]);
-    assert!(forms[1].contains("kernel.c") && !forms[1].contains("edit_file") && forms[3].contains("edit_file"));
+    assert_eq!(forms.iter().map(|form| form != "null").collect::<Vec<_>>(), [false, true, true, true, false, true]);
+    assert!(forms[1].contains("kernel.c") && !forms[1].contains("edit_file") && forms[2].contains("edit_file"));
+    assert!(requests[1]["temperature"] == 0.0 && requests[2]["temperature"].is_null());
     assert_holds(last_message(&requests[1]), "int main(void)");
-    assert!(!requests[1].to_string().contains("keyboard driver") && !last_message(&requests[3]).contains("int main"));
+    assert_holds(last_message(&requests[1]), "It must show \"hello\".");
+    assert!(!requests[1].to_string().contains("keyboard driver") && !last_message(&requests[5]).contains("int main"));
+}
+
+#[test]
+fn a_model_that_finishes_without_a_kernel_is_led_to_write_one() {
+    let server = ModelServer::scripted([Answer::call("finish", json!({"answer": ""})), write_and_finish(HELLO)]);
+    run(&Project::new(), &server, &[GOAL, "--tools", "lean", "--expect", "hello"]).exits(0);
+    let request = &server.requests()[1];
+    assert_holds(&request["response_format"].to_string(), "kernel.c");
+    assert_holds(last_message(request), "int main(void)");
 }
 
 #[test]
