@@ -95,6 +95,10 @@ pub(crate) fn without_names(keys: &str) -> String {
     names.fold(keys.to_owned(), |plain, name| plain.replacen(&format!("<{name}>"), "", 1))
 }
 
+pub(crate) fn is_name(word: &str) -> bool {
+    named_key(word).is_ok()
+}
+
 /// The `Name` of a leading `<Name>`. A `<` that starts nothing like a name, as in `a < b`, is itself.
 fn bracketed_name(keys: &str) -> Option<&str> {
     let (name, _) = keys.strip_prefix('<')?.split_once('>')?;

@@ -3,8 +3,11 @@
 
 enum {
     KEY_BACKSPACE = 8,
+    KEY_TAB = 9,
     KEY_ENTER = 10,
     KEY_ESC = 27,
+    KEY_ESCAPE = 27,
+    KEY_SPACE = 32,
     KEY_UP = 256,
     KEY_DOWN = 257,
     KEY_LEFT = 258,

@@ -18,4 +18,5 @@ char *strrchr(const char *text, int character);
 char *strstr(const char *text, const char *part);
 size_t strspn(const char *text, const char *set);
 size_t strcspn(const char *text, const char *set);
+char *strrev(char *text); /* in place, as DOS compilers have it */
 char *strtok(char *text, const char *separators);

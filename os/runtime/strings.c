@@ -25,6 +25,16 @@ PUBLIC size_t strcspn(const char *text, const char *set) { return span(text, set
 PUBLIC char *strcat(char *to, const char *from) { return append(to, from, SIZE_MAX); }
 PUBLIC char *strncat(char *to, const char *from, size_t count) { return append(to, from, count); }
 
+PUBLIC char *strrev(char *text)
+{
+    for (size_t left = 0, right = span(text, "", 0); left + 1 < right; left++) {
+        char first = text[left];
+        text[left] = text[--right];
+        text[right] = first;
+    }
+    return text;
+}
+
 PUBLIC char *strncpy(char *to, const char *from, size_t count)
 {
     for (size_t i = 0; i < count; i++) to[i] = *from ? *from++ : 0;

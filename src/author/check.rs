@@ -8,6 +8,7 @@ use super::tying::{ENTER, expected_text, tied_to_goal, with_guard};
 use crate::check::{self, Step, step_schema, strict_object};
 use crate::config::Config;
 use crate::error::Refusal;
+use crate::keys;
 use crate::llm::{Message, Reply, Request};
 use crate::proof;
 use crate::tools;
@@ -124,7 +125,7 @@ fn schema(config: &Config) -> Value {
 }
 
 /// A model names its input rightly more often than it gives it: it ends a single key with Enter and a line without,
-/// and sends the text that the serial port should give.
+/// spells a key's name, and sends the text that the serial port should give.
 fn fit_to_named_input(reply: &str, steps: &mut [Map<String, Value>], goal: &str) {
     let input = first_json(reply).map(|mut reply| reply["input"].take()).unwrap_or_default();
     if input == "none" {
@@ -138,6 +139,15 @@ fn fit_to_named_input(reply: &str, steps: &mut [Map<String, Value>], goal: &str)
         Some(before) if input == "keys" && !names_enter => keys.truncate(before.len()),
         _ if input == "line" && !keys.contains(ENTER) && !keys.contains('\n') => keys.push_str(ENTER),
         _ => {}
+    }
+    if input == "keys" {
+        for typed in steps.iter_mut().filter_map(|step| step.get_mut("keys")) {
+            let is_quoted =
+                |word: &str| proof::quotations(goal).iter().any(|quoted| quoted.text.eq_ignore_ascii_case(word));
+            if let Some(name) = typed.as_str().filter(|word| keys::is_name(word) && !is_quoted(word)) {
+                *typed = format!("<{name}>").into();
+            }
+        }
     }
 }
 
@@ -218,6 +228,10 @@ mod tests {
             ("keys", "react to q", json!({"keys": "q<Enter>"}), json!({"keys": "q"})),
             ("keys", "react to q and Enter", json!({"keys": "q<Enter>"}), json!({"keys": "q<Enter>"})),
             ("keys", "react to return", json!({"keys": "<Enter>"}), json!({"keys": "<Enter>"})),
+            ("keys", "react to Tab", json!({"keys": "tab"}), json!({"keys": "<tab>"})),
+            ("keys", "react to Tab", json!({"keys": "Tab<Enter>"}), json!({"keys": "<Tab>"})),
+            ("keys", "stop when `end` is typed", json!({"keys": "end"}), json!({"keys": "end"})),
+            ("line", "read a word", json!({"keys": "home"}), json!({"keys": "home<Enter>"})),
             ("line", "read a word", json!({"keys": "qz"}), json!({"keys": "qz<Enter>"})),
             ("line", "read a word", json!({"keys": "qz<Enter>"}), json!({"keys": "qz<Enter>"})),
             ("none", "send qz", json!({"serial": "qz"}), json!({"expect_serial": "qz"})),

@@ -30,6 +30,7 @@ fn output_strings_the_heap_and_arithmetic_are_as_on_a_host() {
             float real;
             int read = sscanf("12 ab,1.5", "%d %7[^,],%f", &whole, name, &real);
             printf("%d %d %d %s %d %d %s %g\n", numbers[0], numbers[1], numbers[2], small, read, whole, name, real);
+            printf("<%s%s%s>", strrev((char[]){"abc"}), strrev((char[]){""}), strrev((char[]){"wxyz"}));
             for (int i = 0; i < 100; i++) free(memset(malloc(1 << 20), 1, 8));
             printf("%d\033[10;5H\033[31;44mred\033[0m é", malloc(3 << 20) == NULL);
             return 0;
@@ -37,7 +38,7 @@ fn output_strings_the_heap_and_arithmetic_are_as_on_a_host() {
     let steps = [
         "expect_text = '[   42|42   |-0042|+7|0xff|1099511627776|  z|ab|   r]'",
         "expect_text = '3.14 2.5 -1.000000 1027'",
-        r"expect_regex = 'O0 T0 33 -1 2 3 123 3 12 ab 1.5\n1'",
+        r"expect_regex = 'O0 T0 33 -1 2 3 123 3 12 ab 1.5\n<cbazyxw>1'",
         "expect_styled = { text = 'red', color = 'red', background = 'blue', row = 9, column = 4 }",
         "expect_text = 'red é'",
     ];
@@ -58,7 +59,7 @@ fn lines_keys_time_the_mouse_and_shapes_need_no_set_up() {
             scanf("%d %d", &a, &b);
             getchar();
             printf("sum %d, %s", a + b, fgets(line, sizeof line, stdin));
-            printf("up %d\n", read_key() == KEY_UP);
+            printf("up %d\n", read_key() == KEY_UP && read_key() == KEY_ESCAPE && read_key() == KEY_SPACE && read_key() == KEY_TAB);
             clock_t start = clock();
             sleep(1);
             printf("slept %ld\n", (clock() - start + 25) / 50);
@@ -69,7 +70,7 @@ fn lines_keys_time_the_mouse_and_shapes_need_no_set_up() {
             return 0;
         }"#;
     let steps = [
-        "keys = '20<Enter>22<Enter>Hix<Backspace><Enter><Up>'",
+        "keys = '20<Enter>22<Enter>Hix<Backspace><Enter><Up><Esc><Space><Tab>'",
         r"expect_regex = 'sum 42, Hi\nup 1\nslept 20'",
         "mouse = { dx = 30, dy = -20 }",
         "expect_pixel = { x = 140, y = 80, color = '#ff0000' }",
