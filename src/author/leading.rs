@@ -47,7 +47,10 @@ pub(super) fn form(bench: &Workbench) -> Result<Form> {
         let schema = json!({"type": "array", "prefixItems": calls, "minItems": 2, "maxItems": 2});
         return Ok(Form { schema, temperature: Some(0.0) });
     }
-    let calls: Vec<_> = tools::schemas(bench).into_iter().map(|tool| call(&tool.name, tool.parameters)).collect();
+    // Such a model replaces the user's files without reading them.
+    let offered =
+        tools::schemas(bench).into_iter().filter(|tool| tool.name != "write_file" || !bench.workspace.is_project());
+    let calls: Vec<_> = offered.map(|tool| call(&tool.name, tool.parameters)).collect();
     let schema = json!({"type": "array", "items": {"anyOf": calls}, "minItems": 1, "maxItems": MAX_CALLS});
     Ok(Form { schema, temperature: None })
 }
@@ -57,7 +60,7 @@ pub(super) fn lesson(bench: &Workbench) -> Result<Option<String>> {
     if !lacks_a_kernel(bench)? {
         return Ok(None);
     }
-    let Primer { hosted: Some(instructions), request, code, .. } = Primer::new(bench, Calls::Needed)? else {
+    let Primer { hosted: Some(instructions), request, code } = Primer::new(bench, Calls::Needed)? else {
         return Ok(None);
     };
     let calls = json!([

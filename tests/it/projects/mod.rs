@@ -92,3 +92,11 @@ fn assert_told(results: &[String], parts: &[&str]) {
         assert!(result.contains(part), "no {part:?} in:\n{result}");
     }
 }
+
+#[test]
+fn a_model_that_only_talks_is_not_led_to_replace_files() {
+    let server = ModelServer::scripted(["Hm.", "Well."].map(Answer::text));
+    own_os().run(&[&["mend it", "--max-iterations", "2", "--api-url", &server.url()], &BUILD[..]].concat()).exits(1);
+    let form = server.requests()[1]["response_format"].to_string();
+    assert!(form.contains("edit_file") && !form.contains("write_file"), "{form}");
+}
