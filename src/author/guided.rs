@@ -59,15 +59,15 @@ impl Author for Guided {
     }
 
     fn opening(&self, desk: &Desk, situation: &Situation<'_>) -> Result<Vec<Message>> {
-        begin(&desk.bench, situation, true)
+        begin(&desk.bench, situation, false)
     }
 
-    /// Another prompt finds more than a higher temperature, so every other rival goes without the example. None sees a failure.
+    /// Another prompt finds more than a higher temperature, so every other rival is shown other calls. None sees a failure.
     fn rivals(&self, desk: &Desk, situation: &Situation<'_>, count: usize) -> Result<Vec<(Vec<Message>, f64)>> {
         let fresh = Situation { last_results: "", ..*situation };
         let rival = |index: usize| {
             let temperature = TEMPERATURES[(index + situation.failures as usize).min(TEMPERATURES.len() - 1)];
-            Ok((begin(&desk.bench, &fresh, !index.is_multiple_of(2))?, temperature))
+            Ok((begin(&desk.bench, &fresh, index.is_multiple_of(2))?, temperature))
         };
         (0..count).map(rival).collect()
     }
@@ -149,7 +149,7 @@ fn is_time_to_start_afresh(situation: &Situation<'_>) -> bool {
     situation.turns > 0 && situation.failures > 0 && situation.failures.is_multiple_of(FAILURES_PER_FRESH_START)
 }
 
-fn begin(bench: &Workbench, situation: &Situation<'_>, has_example: bool) -> Result<Vec<Message>> {
+fn begin(bench: &Workbench, situation: &Situation<'_>, has_other_calls: bool) -> Result<Vec<Message>> {
     let mut kernel = unseen_kernel(bench, &[], situation.room_bytes)?;
     // It would copy the fault. A long kernel is too dear to write again, and the user's is not ours to drop.
     if is_time_to_start_afresh(situation) && !situation.has_inherited && kernel.len() <= LONG_KERNEL_BYTES {
@@ -171,14 +171,15 @@ fn begin(bench: &Workbench, situation: &Situation<'_>, has_example: bool) -> Res
         &failure,
         &demanding(if failure.is_empty() { WRITE } else { REWRITE }, bench),
     ]);
-    let is_unbuilt = bench.last_observation().is_some_and(|seen| seen.outcome == Outcome::BuildFailed);
+    // It makes up the calls that it needs and was not shown.
+    let wants_all =
+        situation.failures > 0 && bench.last_observation().is_some_and(|seen| seen.outcome == Outcome::BuildFailed);
     let calls = match situation.failures {
         FAILURES_BEFORE_FACTS.. => Calls::WithFacts,
-        // It makes up the calls that it needs and was not shown.
-        1.. if is_unbuilt => Calls::All,
+        _ if wants_all != has_other_calls => Calls::All,
         _ => Calls::Needed,
     };
-    let mut messages = Primer::new(bench, calls)?.messages(&bench.config, has_example);
+    let mut messages = Primer::new(bench, calls)?.messages(&bench.config);
     messages.push(Message::User { text: request });
     Ok(messages)
 }

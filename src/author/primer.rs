@@ -42,13 +42,13 @@ pub(super) fn only_parts_cases(step: &Step, bench: &Workbench) -> bool {
     matches!(step, Step::Reboot(_)) && !check::is_possible("reboot", &bench.config)
 }
 
-/// An example meets another goal, and without a check nothing else would tell.
+/// Without a check the last example is shown, and nothing else would tell that it meets another goal.
 pub(super) fn is_copied_example(code: &str, bench: &Workbench) -> bool {
     let gist = |code: &str| {
         code.lines().filter(|line| !line.starts_with(['#', '`'])).flat_map(str::split_whitespace).collect::<String>()
     };
-    let mut examples = DEVICES.iter().filter_map(|(_, file)| file.split_once("```c\n"));
-    bench.spec.check().is_empty() && examples.any(|(_, example)| gist(example) == gist(code))
+    let shown = DEVICES.last().and_then(|(_, file)| file.split_once("```c\n"));
+    bench.spec.check().is_empty() && shown.is_some_and(|(_, example)| gist(example) == gist(code))
 }
 
 /// The copy is left out of the history, or it would be copied again.
@@ -63,7 +63,6 @@ pub(super) struct Primer {
     /// The example: a request, and the kernel that meets it.
     pub(super) request: String,
     pub(super) code: String,
-    is_reference: bool,
 }
 
 impl Primer {
@@ -71,7 +70,7 @@ impl Primer {
         let name = named_reference(bench)?.or(nearest_reference(bench).map(String::from));
         if let Some(code) = name.map(|name| bench.workspace.read_reference(&name)).transpose()?.flatten() {
             let request = prompts::goal(code.lines().next().unwrap_or_default().trim_start_matches('/'));
-            return Ok(Self { hosted: None, request, code, is_reference: true });
+            return Ok(Self { hosted: None, request, code });
         }
         let check = bench.spec.check();
         let parts = |file: &'static str| file.split_once("\n\n").unwrap_or_default();
@@ -91,20 +90,17 @@ impl Primer {
         let (request, code) =
             needed.first().unwrap_or(&all[all.len() - 1]).1.split_once("\n\n```c\n").unwrap_or_default();
         let code = code.trim_end().trim_end_matches('`').into();
-        Ok(Self { hosted, request: request.into(), code, is_reference: false })
+        Ok(Self { hosted, request: request.into(), code })
     }
 
-    /// The example is a real earlier turn: small models ignore one in the system message. A reference is never left
-    /// out, as they write no driver without one.
-    pub(super) fn messages(self, config: &Config, has_example: bool) -> Vec<Message> {
+    /// The example is a real earlier turn: small models ignore one in the system message.
+    pub(super) fn messages(self, config: &Config) -> Vec<Message> {
         let facts = || prompts::paragraphs(["You write bare-metal x86 kernels in C.", &prompts::machine(config)]);
-        let mut messages = vec![Message::System { text: self.hosted.unwrap_or_else(facts) }];
-        if has_example || self.is_reference {
-            let text = format!("```c\n{}```", self.code);
-            let reply = Message::Assistant { text, reasoning: String::new(), calls: Vec::new() };
-            messages.extend([Message::User { text: self.request }, reply]);
-        }
-        messages
+        vec![
+            Message::System { text: self.hosted.unwrap_or_else(facts) },
+            Message::User { text: self.request },
+            Message::Assistant { text: format!("```c\n{}```", self.code), reasoning: String::new(), calls: Vec::new() },
+        ]
     }
 }
 

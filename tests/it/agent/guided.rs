@@ -235,6 +235,8 @@ fn of_several_candidates_the_one_that_gets_furthest_is_written() {
     assert_eq!((&summary(&ran)["iterations"], project.read("os/kernel.c")), (&json!(1), HELLO.into()));
     let requests: std::collections::HashSet<_> = server.requests().iter().map(ToString::to_string).collect();
     assert_eq!(requests.len(), 3);
+    assert!(requests.iter().all(|request| request.contains("welcome aboard")));
+    assert_eq!(requests.iter().filter(|request| request.contains("gfx_rect")).count(), 1);
 }
 
 #[test]
