@@ -141,12 +141,17 @@ fn fit_to_named_input(reply: &str, steps: &mut [Map<String, Value>], goal: &str)
         _ => {}
     }
     if input == "keys" {
-        for typed in steps.iter_mut().filter_map(|step| step.get_mut("keys")) {
-            let is_quoted =
-                |word: &str| proof::quotations(goal).iter().any(|quoted| quoted.text.eq_ignore_ascii_case(word));
-            if let Some(name) = typed.as_str().filter(|word| keys::is_name(word) && !is_quoted(word)) {
-                *typed = format!("<{name}>").into();
-            }
+        bracket_key_names(steps, goal);
+    }
+}
+
+/// A word that the goal quotes is meant to be typed.
+fn bracket_key_names(steps: &mut [Map<String, Value>], goal: &str) {
+    let quoted = proof::quotations(goal);
+    let is_quoted = |word: &str| quoted.iter().any(|quotation| quotation.text.eq_ignore_ascii_case(word));
+    for typed in steps.iter_mut().filter_map(|step| step.get_mut("keys")) {
+        if let Some(name) = typed.as_str().filter(|word| keys::is_name(word) && !is_quoted(word)) {
+            *typed = format!("<{name}>").into();
         }
     }
 }

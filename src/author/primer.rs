@@ -30,6 +30,26 @@ const HEADERS: &str = "stdio.h, stdlib.h, string.h and ctype.h work as usual.";
 /// Hardware that no step shows and no call covers. It has these names in any language, and in its reference's name.
 const HARDWARE_TERMS: [&str; 7] = ["multiboot", "13h", "pci", "ata", "paging", "gdt", "idt"];
 
+/// A device's file, in its parts.
+#[derive(Clone, Copy)]
+struct Sheet {
+    calls: &'static str,
+    request: &'static str,
+    code: &'static str,
+}
+
+impl Sheet {
+    fn of((_, file): &Device) -> Self {
+        let (calls, example) = file.split_once("\n\n").unwrap_or_default();
+        let (request, code) = example.split_once("\n\n```c\n").unwrap_or_default();
+        Self { calls, request, code: code.trim_end().trim_end_matches('`') }
+    }
+
+    fn plain() -> Self {
+        Self::of(&DEVICES[DEVICES.len() - 1])
+    }
+}
+
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Calls {
     Needed,
@@ -42,13 +62,12 @@ pub(super) fn only_parts_cases(step: &Step, bench: &Workbench) -> bool {
     matches!(step, Step::Reboot(_)) && !check::is_possible("reboot", &bench.config)
 }
 
-/// Without a check the last example is shown, and nothing else would tell that it meets another goal.
+/// Without a check the plain example is shown, and nothing else would tell that it meets another goal.
 pub(super) fn is_copied_example(code: &str, bench: &Workbench) -> bool {
     let gist = |code: &str| {
         code.lines().filter(|line| !line.starts_with(['#', '`'])).flat_map(str::split_whitespace).collect::<String>()
     };
-    let shown = DEVICES.last().and_then(|(_, file)| file.split_once("```c\n"));
-    bench.spec.check().is_empty() && shown.is_some_and(|(_, example)| gist(example) == gist(code))
+    bench.spec.check().is_empty() && gist(Sheet::plain().code) == gist(code)
 }
 
 /// The copy is left out of the history, or it would be copied again.
@@ -73,12 +92,10 @@ impl Primer {
             return Ok(Self { hosted: None, request, code });
         }
         let check = bench.spec.check();
-        let parts = |file: &'static str| file.split_once("\n\n").unwrap_or_default();
-        let needed: Vec<_> =
-            DEVICES.iter().filter(|(needs, _)| check.iter().any(needs)).map(|(_, file)| parts(file)).collect();
-        let all = DEVICES.map(|(_, file)| parts(file));
+        let needed: Vec<_> = DEVICES.iter().filter(|(needs, _)| check.iter().any(needs)).map(Sheet::of).collect();
+        let all = DEVICES.each_ref().map(Sheet::of);
         let shown = if needed.is_empty() || calls == Calls::All { &all[..] } else { &needed };
-        let lines: Vec<_> = shown.iter().map(|(calls, _)| *calls).collect();
+        let lines: Vec<_> = shown.iter().map(|sheet| sheet.calls).collect();
         let is_hosted = calls != Calls::WithFacts
             && prompts::settings(&bench.config).is_empty()
             && !check.iter().any(|step| matches!(step, Step::ExpectCpu(_)));
@@ -87,10 +104,8 @@ impl Primer {
         let method =
             include_str!("../../prompts/guided.md").replace("{library}", if only_prints { PRINTF } else { HEADERS });
         let hosted = is_hosted.then(|| method + &lines.join("\n"));
-        let (request, code) =
-            needed.first().unwrap_or(&all[all.len() - 1]).1.split_once("\n\n```c\n").unwrap_or_default();
-        let code = code.trim_end().trim_end_matches('`').into();
-        Ok(Self { hosted, request: request.into(), code })
+        let example = needed.first().copied().unwrap_or_else(Sheet::plain);
+        Ok(Self { hosted, request: example.request.into(), code: example.code.into() })
     }
 
     /// The example is a real earlier turn: small models ignore one in the system message.
