@@ -1,11 +1,9 @@
 //! Guided mode, for models that cannot call tools: each reply's code block becomes `kernel.c` and is proposed.
 
-use std::mem::take;
-
 use anyhow::Result;
 use serde_json::json;
 
-use super::primer::{Calls, Primer};
+use super::primer::{Calls, Primer, demanding};
 use super::role::{Acted, Author, Situation, Turn};
 use super::{KERNEL, code_block, primer, prompts};
 use crate::check::Step;
@@ -195,28 +193,6 @@ fn diagnosed(bench: &Workbench) -> String {
 fn kernel_in(reply: &str, bench: &Workbench) -> Option<String> {
     let present = bench.workspace.read(KERNEL).ok().flatten();
     present.and_then(|present| code_block::amended(&present, reply)).or_else(|| code_block::kernel(reply))
-}
-
-/// Ends a request with the check, as a small model copies what it has read last. Pixels are left out: it would draw
-/// only those. So is a value that it worked out itself, which it would print whether right or wrong.
-pub(super) fn demanding(request: &str, bench: &Workbench) -> String {
-    let (spec, mut said, mut conditions) = (&bench.spec, request.to_owned(), String::new());
-    for step in spec.check() {
-        let it = if conditions.is_empty() { " It" } else { " it" };
-        match step {
-            Step::ExpectRegex(_) if !spec.users_decide() => {}
-            Step::ExpectPixel { .. } | Step::WaitMs(_) | Step::ExpectNoText(_) => {}
-            step if primer::only_parts_cases(step, bench) => conditions.clear(),
-            step if spec.is_worked_out(step) => conditions.clear(),
-            Step::ExpectText(text) => said += &format!("{}{it} must show {}.", take(&mut conditions), json!(text)),
-            step if step.is_expectation() => {
-                said += &format!("{}{it} is right if {}.", take(&mut conditions), proof::in_words(step));
-            }
-            Step::Keys(keys) => conditions += &format!(" If the user types {}, for example,", json!(keys)),
-            step => conditions += &format!(" If we {},", proof::in_words(step)),
-        }
-    }
-    said
 }
 
 /// What a kernel did, for a model that would otherwise bend it to a check that may be wrong.

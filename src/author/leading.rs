@@ -3,9 +3,9 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::primer::{Calls, Primer};
+use super::primer::{Calls, Primer, demanding};
 use super::role::Form;
-use super::{KERNEL, guided, prompts};
+use super::{KERNEL, prompts};
 use crate::check::strict_object;
 use crate::config::ToolSet;
 use crate::llm::{Message, ToolCall};
@@ -69,7 +69,7 @@ pub(super) fn lesson(bench: &Workbench) -> Result<Option<String>> {
     ]);
     let other_goal = request.lines().next().unwrap_or_default();
     let example = format!("An example. {other_goal}\n{calls}");
-    let task = guided::demanding(&format!("Now yours. {}", prompts::goal(&bench.spec.goal)), bench);
+    let task = demanding(&format!("Now yours. {}", prompts::goal(&bench.spec.goal)), bench);
     Ok(Some(prompts::paragraphs([instructions, example, task])))
 }
 

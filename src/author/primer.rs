@@ -1,12 +1,16 @@
-//! What a small model is shown before the goal: only the calls that the check needs, and the nearest example.
+//! What a small model is shown with the goal: only the calls that the check needs, the nearest example, and the check.
+
+use std::mem::take;
 
 use anyhow::Result;
+use serde_json::json;
 
 use super::prompts;
 use super::role::Turn;
 use crate::check::{self, CpuFact, Step};
 use crate::config::{Arch, Config};
 use crate::llm::Message;
+use crate::proof;
 use crate::workbench::Workbench;
 
 /// Whether a step needs a device, and a file of that device's calls, a request and its reply. The first gives the example.
@@ -58,7 +62,7 @@ pub(super) enum Calls {
 }
 
 /// Without a drive, a reboot can show nothing but that the next case begins.
-pub(super) fn only_parts_cases(step: &Step, bench: &Workbench) -> bool {
+fn only_parts_cases(step: &Step, bench: &Workbench) -> bool {
     matches!(step, Step::Reboot(_)) && !check::is_possible("reboot", &bench.config)
 }
 
@@ -74,6 +78,28 @@ pub(super) fn is_copied_example(code: &str, bench: &Workbench) -> bool {
 pub(super) fn copy_refused(bench: &Workbench) -> Turn {
     let advice = prompts::paragraphs([COPIED, &prompts::goal(&bench.spec.goal)]);
     Turn { text: "(the example)".into(), advice, is_void: true, ..Turn::default() }
+}
+
+/// Ends a request with the check, as a small model copies what it has read last. Pixels are left out: it would draw
+/// only those. So is a value that it worked out itself, which it would print whether right or wrong.
+pub(super) fn demanding(request: &str, bench: &Workbench) -> String {
+    let (spec, mut said, mut conditions) = (&bench.spec, request.to_owned(), String::new());
+    for step in spec.check() {
+        let it = if conditions.is_empty() { " It" } else { " it" };
+        match step {
+            Step::ExpectRegex(_) if !spec.users_decide() => {}
+            Step::ExpectPixel { .. } | Step::WaitMs(_) | Step::ExpectNoText(_) => {}
+            step if only_parts_cases(step, bench) => conditions.clear(),
+            step if spec.is_worked_out(step) => conditions.clear(),
+            Step::ExpectText(text) => said += &format!("{}{it} must show {}.", take(&mut conditions), json!(text)),
+            step if step.is_expectation() => {
+                said += &format!("{}{it} is right if {}.", take(&mut conditions), proof::in_words(step));
+            }
+            Step::Keys(keys) => conditions += &format!(" If the user types {}, for example,", json!(keys)),
+            step => conditions += &format!(" If we {},", proof::in_words(step)),
+        }
+    }
+    said
 }
 
 pub(super) struct Primer {
