@@ -18,8 +18,12 @@ fn changed_sources(talk: &Conversation, desk: &Desk) -> Result<Changed> {
     Ok(now.filter(|(name, fingerprint)| known.get(name) != fingerprint.as_ref()).collect())
 }
 
-pub(super) fn note(talk: &mut Conversation, desk: &Desk) -> Result<()> {
-    talk.commit(Change::Sources(changed_sources(talk, desk)?))
+/// Returns whether a source has changed.
+pub(super) fn note(talk: &mut Conversation, desk: &Desk) -> Result<bool> {
+    let changed = changed_sources(talk, desk)?;
+    let has_changed = !changed.is_empty();
+    talk.commit(Change::Sources(changed))?;
+    Ok(has_changed)
 }
 
 /// No call is running, so whatever has changed is the user's doing.

@@ -27,6 +27,10 @@ use state::Change;
 
 pub(crate) use state::{CheckFile, Goal, State, Tally};
 
+/// A check that is written blind seldom finds the fault that a user wants repaired.
+const UNCHANGED: &str = "The model changed no source: the kernel is as it was, and no check of yours has tried it. \
+                         If it has a fault, give the input that shows it with --check.";
+
 pub(crate) enum Ending {
     Met(Finished),
     /// With the reason.
@@ -40,6 +44,8 @@ pub(crate) struct Agent {
     stalls: Stalls,
     /// The answer to a granted `finish`. It is stored only when another goal follows, so `resume` proves afresh.
     closing: Option<Change>,
+    /// Whether the model may have changed a source for this goal.
+    has_edited: bool,
 }
 
 impl Agent {
@@ -48,7 +54,7 @@ impl Agent {
         let mut desk = Desk::new(bench, Some(&client))?;
         let mut talk = Conversation::new(&desk.bench, journal, client, state);
         talk.offer(author.tools(&desk), &mut desk);
-        Ok(Self { author, desk, talk, stalls: Stalls::default(), closing: None })
+        Ok(Self { author, desk, talk, stalls: Stalls::default(), closing: None, has_edited: false })
     }
 
     /// Takes a new goal, in the same conversation as any before it.
@@ -86,6 +92,10 @@ impl Agent {
             let (acted, stall) = self.carry_out(&turn)?;
             if let Some(finished) = self.desk.reply.finished.take() {
                 self.closing = Some(answer(&turn, acted, None));
+                let bench = &self.desk.bench;
+                if !self.has_edited && !bench.spec.users_decide() && !bench.config.freeze_sources {
+                    bench.events.warn(UNCHANGED)?;
+                }
                 return Ok(Ending::Met(finished));
             }
             let dead_end =
@@ -121,7 +131,7 @@ impl Agent {
     fn begin(&mut self, resumed: bool) -> Result<()> {
         let State { goal, ledger, .. } = &self.talk.state;
         let spec = Spec::new(&goal.text, &goal.checks, Whose::Model, ledger.clone(), &self.desk.bench.config);
-        self.stalls = Stalls::default();
+        (self.stalls, self.has_edited) = (Stalls::default(), self.tally().iterations > 0);
         self.desk.begin(spec, self.talk.model(), self.author.mode(), resumed)
     }
 
@@ -216,7 +226,7 @@ impl Agent {
         // Also after an error, so that whatever changes from here on is known to be the user's doing.
         let noted = edits::note(&mut self.talk, &self.desk);
         let (acted, bench) = (acted?, &self.desk.bench);
-        noted?;
+        self.has_edited |= noted?;
         if *bench.spec.ledger() != self.talk.state.ledger {
             self.talk.commit(Change::Ledger(bench.spec.ledger().clone()))?;
         }

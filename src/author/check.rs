@@ -22,6 +22,7 @@ const MAX_STEPS: usize = 12;
 const REPLY_TOKENS: u32 = 400;
 /// The likeliest check first, and another one in its place.
 const TEMPERATURES: [f64; 2] = [0.0, 0.7];
+const SHORTER: &str = "That ran on too long. Write one or two short steps.";
 const INPUT_STEPS: [&str; 5] = ["keys", "serial", "mouse", "udp", "wait_ms"];
 /// What a reply may say that the kernel reads, and the kind of step that gives it. Said first, it is seldom forgotten.
 const INPUTS: [(&str, &str); 4] = [("keys", "keys"), ("line", "keys"), ("mouse", "mouse"), ("serial", "serial")];
@@ -48,6 +49,18 @@ pub(crate) fn write(
             no_thinking: true,
             ..Request::default()
         })?;
+        if reply.cut_off && reply.text.trim_start().starts_with('{') && written_steps(&reply.text).is_none() {
+            (problem, refusals) = ("the steps ran on too long, and were cut off".into(), refusals + 1);
+            if refusals == REFUSALS {
+                break;
+            }
+            // Shown its loop, it would go on with it.
+            messages.extend([
+                said("(cut off)".into()),
+                Message::User { text: prompts::paragraphs([SHORTER, &prompts::goal(&goal)]) },
+            ]);
+            continue;
+        }
         // A server that does not keep to the schema would not do so the next time either.
         let Some(mut written) = written_steps(&reply.text) else { return Ok(Some("the reply held no steps".into())) };
         fit_to_named_input(&reply.text, &mut written, &goal);
@@ -282,6 +295,19 @@ mod tests {
         ] {
             let reply = json!({"keys": keys, "expect": answers}).to_string();
             assert_eq!(read(&reply, "react").is_err(), is_refused, "{reply}");
+        }
+    }
+
+    #[test]
+    fn lines_that_are_left_out_are_refused_and_dots_that_are_shown_are_not() {
+        for (text, goal, is_refused) in [
+            ("a 1\n...\na 9", "list nine", true),
+            ("a 1\n …\na 9", "list nine", true),
+            ("wait...\nok", "wait a while", false),
+            ("...", "show three dots", false),
+            ("a\n...\nb", "show a, ... and b in three rows", false),
+        ] {
+            assert_eq!(read(&json!({ "expect": [text] }).to_string(), goal).is_err(), is_refused, "{text}");
         }
     }
 

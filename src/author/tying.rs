@@ -39,6 +39,9 @@ pub(super) fn tied_to_goal(written: Vec<Step>, goal: &str, examples: &[String]) 
             if is_copy || spelling::repeats(&spelt, goal) {
                 refuse!("{text:?} is not what the kernel must show");
             }
+            if let Some(dots) = ellipsis(text).filter(|dots| !goal.contains(dots)) {
+                refuse!("the kernel will not show {dots:?}. Expect only what the screen shows in the end");
+            }
             *text = spelt;
         }
         let form = quoted.iter().find(|form| form.fixed_parts.len() > 1 && step == Step::ExpectText(form.text.clone()));
@@ -52,6 +55,13 @@ pub(super) fn tied_to_goal(written: Vec<Step>, goal: &str, examples: &[String]) 
         refuse!("the answer is part of what is typed, so a kernel that only echoes keys would pass it");
     }
     Ok(steps)
+}
+
+/// A line between others that stands for lines left out.
+fn ellipsis(text: &str) -> Option<&str> {
+    let (_, rest) = text.trim().split_once('\n')?;
+    let (inner, _) = rest.rsplit_once('\n')?;
+    inner.lines().map(str::trim).find(|line| ["...", "…"].contains(line))
 }
 
 /// Whether all that must follow the keys is among them. To want all of them back is to test an echo, which is fair.

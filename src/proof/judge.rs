@@ -133,7 +133,7 @@ fn conclude(
     Ok(Ok(Proved { proof, by, steps, reason: format!("A fresh boot {did}") }))
 }
 
-/// A quoted text that the proof neither shows, types nor rightly forbids. A frozen check has accounted for all.
+/// A quoted text that the proof neither shows, types nor rightly forbids, or code that no source has. A frozen check has accounted for all.
 fn unaccounted(spec: &Spec, claims: &[Step], sources: &Sources, boots: &[Observation]) -> Option<Quotation> {
     let quoted = if spec.check().is_empty() { quotations(&spec.goal) } else { Vec::new() };
     let steps = || claims.iter().chain(spec.ledger().failed_claims.iter().flatten());
@@ -150,8 +150,16 @@ fn unaccounted(spec: &Spec, claims: &[Step], sources: &Sources, boots: &[Observa
     };
     // Else whoever has seen the screen could excuse any missing text by claiming its absence.
     let may_be_absent = |one: &Quotation| quoted.iter().any(is_shown) || (one.in_backticks && is_coded(one));
+    // An instruction's operand may be spelt in other ways, and a call has arguments.
+    let is_used = |one: &Quotation| {
+        let name = one.text.split([' ', '(']).next().unwrap_or_default();
+        one.is_code()
+            && sources.texts().any(|(file, code)| name.ends_with(file) || file.ends_with(name) || code.contains(name))
+    };
     let is_accounted = |one: &Quotation| {
-        is_shown(one) || steps().any(|step| one.is_typed_by(step) || (one.is_forbidden_by(step) && may_be_absent(one)))
+        is_shown(one)
+            || is_used(one)
+            || steps().any(|step| one.is_typed_by(step) || (one.is_forbidden_by(step) && may_be_absent(one)))
     };
     quoted.iter().find(|one| !is_accounted(one)).cloned()
 }

@@ -25,6 +25,13 @@ static QUOTATION: LazyLock<Regex> = LazyLock::new(|| {
 static NAME: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"<[\p{Ll} ]+>|\{[\p{Ll} ]+\}|%[dsx]\b|\b[A-Z]+\b").expect("the pattern is a constant")
 });
+/// A system instruction, a name as C spells it, a call or a source file.
+static CODE: LazyLock<Regex> = LazyLock::new(|| {
+    let instruction = r"hlt|cli|sti|iret[dq]?|l[gi]dt|ltr|invlpg|cpuid|rdtsc|(?:rd|wr)msr|sys(?:call|retq?|enter|exit)";
+    let name = r"[a-z0-9]*(?:_[a-z0-9]+)+|\w+\(\)|[\w/-]+\.(?:[chsS]|asm|ld)";
+    Regex::new(&format!(r"^(?:{instruction}|int \$?(?:0x[[:xdigit:]]+|\d+)|{name})$"))
+        .expect("the pattern is a constant")
+});
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Quotation {
@@ -63,11 +70,12 @@ pub(crate) fn quotations(goal: &str) -> Vec<Quotation> {
     found
 }
 
-/// The goal's quotations that no step expects, types or forbids.
+/// The goal's quotations that no step expects, types or forbids. Code need not be shown.
 pub(crate) fn left_out(goal: &str, check: &[Step]) -> Vec<Quotation> {
     let mut quoted = quotations(goal);
     quoted.retain(|one| {
-        !check.iter().any(|step| one.is_shown_by(step) || one.is_typed_by(step) || one.is_forbidden_by(step))
+        !one.is_code()
+            && !check.iter().any(|step| one.is_shown_by(step) || one.is_typed_by(step) || one.is_forbidden_by(step))
     });
     quoted
 }
@@ -86,6 +94,11 @@ impl Quotation {
     /// It is neither code nor a form.
     pub(crate) fn is_literal(&self) -> bool {
         !self.in_backticks && self.fixed_parts.len() == 1
+    }
+
+    /// It says how the kernel is written, as in "rest in `hlt`".
+    pub(super) fn is_code(&self) -> bool {
+        self.in_backticks && CODE.is_match(&self.text)
     }
 
     /// Whether `text` holds it, with a value for each name.
@@ -162,6 +175,15 @@ mod tests {
             (r#""lives: N""#, "Lives: 3", false),
         ] {
             assert_eq!(quotations(goal)[0].is_in(shown), holds, "{goal}");
+        }
+    }
+
+    #[test]
+    fn a_check_may_leave_out_code_in_backticks_and_no_other_quotation() {
+        let code = ["`hlt`", "`int 0x80`", "`sysretq`", "`sys_getpid`", "`_start`", "`sleep()`", "`kernel/tty.c`"];
+        let texts = ["\"hlt\"", "`halt`", "`cli ready`", "`GAME_OVER`", "`f(2)`", "`int N`", "`v1.0`", "`...`"];
+        for quoted in code.into_iter().chain(texts) {
+            assert_eq!(left_out(&format!("use {quoted}"), &[]).is_empty(), code.contains(&quoted), "{quoted}");
         }
     }
 

@@ -268,3 +268,40 @@ fn a_models_check_may_miss_the_edge_of_a_shape_by_two_pixels() {
         run(&Project::new(), &server, &["draw an orange bar", "--max-iterations", "1"]).exits(exit);
     }
 }
+
+#[test]
+fn code_that_the_goal_names_need_not_show_but_must_be_in_the_kernel() {
+    let goal = "print `hello`, then rest in `hlt`";
+    let resting = code("int main(void) {\n    puts(\"hello\");\n    for (;;) __asm__ volatile(\"hlt\");\n}\n");
+    let server = without_tools([code(HELLO), resting]);
+    let ran = run(&Project::new(), &server, &[goal]).exits(0);
+    assert_eq!(json!([summary(&ran)["proof"], summary(&ran)["iterations"]]), json!(["boots", 2]));
+
+    let server = without_tools([code(HELLO)]).checking([json!([{"expect_text": "hello"}])]);
+    assert_eq!(summary(&run(&Project::new(), &server, &[goal]).exits(0))["proof"], "claims");
+}
+
+#[test]
+fn a_check_that_is_cut_off_gets_its_second_try() {
+    let endless = json!(r#"{"input": "none", "output": "text", "steps": [{"expect_text": "= = = = "#);
+    let server = without_tools([code(HELLO)]).checking([endless.clone(), json!([{"expect_text": "hello"}])]);
+    assert_eq!(summary(&run(&Project::new(), &server, &[GOAL]).exits(0))["proof"], "claims");
+    assert!(!server.check_requests()[1].to_string().contains("= = ="));
+
+    let server = without_tools([code(HELLO)]).checking([endless]);
+    run(&Project::new(), &server, &[GOAL]).exits(0).says("were cut off");
+    assert_eq!(server.check_requests().len(), 2);
+}
+
+#[test]
+fn a_goal_that_is_met_without_a_change_says_so_unless_the_user_checks_it() {
+    for (before, flags, is_said) in [
+        (HELLO.to_owned(), &[GOAL][..], true),
+        (HELLO.to_owned(), &[GOAL, "--expect", "hello"], false),
+        (printing("other"), &[GOAL], false),
+    ] {
+        let server = without_tools([code(HELLO)]).checking([json!([{"expect_text": "hello"}])]);
+        let ran = run(&Project::with_kernel(&before), &server, flags).exits(0);
+        assert_eq!(ran.events().iter().any(|event| event.to_string().contains("changed no source")), is_said);
+    }
+}

@@ -87,12 +87,13 @@ impl ModelServer {
         self
     }
 
-    /// Gives these steps, or whole replies, to the requests for a check, in order, and the last to every later one.
+    /// Gives these steps, whole replies or cut-off texts to the requests for a check, and the last to every later one.
     /// Those requests are kept apart from the script and its counts; by default they get no steps.
     pub fn checking(self, checks: impl IntoIterator<Item = Value>) -> Self {
         let (checks, mut asked) = (Vec::from_iter(checks), 0..);
         let next = move |_: &Value| match &checks[asked.next().unwrap().min(checks.len() - 1)] {
             whole @ Value::Object(_) => Answer::text(&whole.to_string()),
+            Value::String(start) => Answer::text(start).cut_off(),
             steps => Answer::steps(steps.clone()),
         };
         *self.shared.checker.lock().unwrap() = Box::new(next);
