@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::primer::{Calls, Primer, demanding};
 use super::role::{Acted, Author, Situation, Turn};
-use super::{KERNEL, code_block, primer, prompts};
+use super::{KERNEL, code_block, primer, probing, prompts};
 use crate::check::Step;
 use crate::config::{Feedback, ToolSet};
 use crate::error::Refusal;
@@ -27,6 +27,9 @@ const LONG_KERNEL_BYTES: usize = 1200;
 const TEMPERATURES: [f64; 4] = [0.0, 0.3, 0.6, 0.8];
 
 const WRITE: &str = "Write kernel.c in one code block.";
+/// A small model takes the definitions of a reference for given.
+const WRITE_ANEW: &str = "Write kernel.c in one code block. It is a new file, so first copy the enum lines, variables \
+                          and functions that it needs from your last reply.";
 const REWRITE: &str = "Fix it. Write the whole kernel.c in one code block.";
 const AMEND: &str = "Fix it. In one code block, write only the functions that change, or else the whole kernel.c.";
 const NO_CODE: &str = "That held no kernel. Write the whole kernel.c, with its main function, in one code block.";
@@ -46,13 +49,12 @@ impl Author for Guided {
     /// A kernel that is there already may need a repair, and the model cannot run it.
     fn prepare(&self, desk: &mut Desk) -> Result<()> {
         let bench = &mut desk.bench;
-        if bench.last_observation().is_some() || bench.workspace.read(KERNEL)?.is_none() {
+        let Some(kernel) = bench.workspace.read(KERNEL)?.filter(|_| bench.last_observation().is_none()) else {
             return Ok(());
-        }
-        let input: Vec<_> = bench.spec.check().iter().filter(|step| step.moves_the_guest_on()).cloned().collect();
-        match bench.glance(&input) {
+        };
+        match try_inherited(bench, &kernel) {
             Err(no) if no.is::<Refusal>() => Ok(()),
-            seen => seen.map(drop),
+            tried => tried,
         }
     }
 
@@ -143,6 +145,16 @@ impl Author for Guided {
     }
 }
 
+/// A model's check that the kernel passes already shows no fault, so its edge cases are tried.
+fn try_inherited(bench: &mut Workbench, kernel: &str) -> Result<()> {
+    let input: Vec<_> = bench.spec.check().iter().filter(|step| step.moves_the_guest_on()).cloned().collect();
+    let passes_already = !bench.spec.users_decide() && !input.is_empty() && bench.rank(KERNEL, kernel)?.0 == u8::MAX;
+    if !(passes_already && probing::finds_crash(bench, &input)?) {
+        bench.glance(&input)?;
+    }
+    Ok(())
+}
+
 fn is_time_to_start_afresh(situation: &Situation<'_>) -> bool {
     situation.turns > 0 && situation.failures > 0 && situation.failures.is_multiple_of(FAILURES_PER_FRESH_START)
 }
@@ -160,15 +172,6 @@ fn begin(bench: &Workbench, situation: &Situation<'_>, has_other_calls: bool) ->
         (false, 0) => diagnosed(bench),
         (false, _) => situation.last_results.to_owned(),
     };
-    let request = prompts::paragraphs([
-        &prompts::earlier_goals(situation.earlier_goals),
-        &prompts::goal(&bench.spec.goal),
-        &prompts::settings(&bench.config),
-        &if others.is_empty() { String::new() } else { prompts::files(&others) },
-        &kernel,
-        &failure,
-        &demanding(if failure.is_empty() { WRITE } else { REWRITE }, bench),
-    ]);
     // It makes up the calls that it needs and was not shown.
     let wants_all =
         situation.failures > 0 && bench.last_observation().is_some_and(|seen| seen.outcome == Outcome::BuildFailed);
@@ -177,7 +180,22 @@ fn begin(bench: &Workbench, situation: &Situation<'_>, has_other_calls: bool) ->
         _ if wants_all != has_other_calls => Calls::All,
         _ => Calls::Needed,
     };
-    let mut messages = Primer::new(bench, calls)?.messages(&bench.config);
+    let primer = Primer::new(bench, calls)?;
+    let task = match failure.is_empty() {
+        true if primer.is_reference && kernel.is_empty() => WRITE_ANEW,
+        true => WRITE,
+        false => REWRITE,
+    };
+    let request = prompts::paragraphs([
+        &prompts::earlier_goals(situation.earlier_goals),
+        &prompts::goal(&bench.spec.goal),
+        &prompts::settings(&bench.config),
+        &if others.is_empty() { String::new() } else { prompts::files(&others) },
+        &kernel,
+        &failure,
+        &demanding(task, bench),
+    ]);
+    let mut messages = primer.messages(&bench.config);
     messages.push(Message::User { text: request });
     Ok(messages)
 }
@@ -186,7 +204,16 @@ fn begin(bench: &Workbench, situation: &Situation<'_>, has_other_calls: bool) ->
 fn diagnosed(bench: &Workbench) -> String {
     let seen =
         bench.last_observation().filter(|seen| !seen.diagnosis.is_empty() && bench.config.feedback == Feedback::Full);
-    seen.map(|seen| Observation { checks: Vec::new(), ..seen.clone() }.brief()).unwrap_or_default()
+    let given = narrated(bench.input_since_boot());
+    seen.map(|seen| given + &Observation { checks: Vec::new(), ..seen.clone() }.brief()).unwrap_or_default()
+}
+
+fn narrated(steps: &[Step]) -> String {
+    steps
+        .iter()
+        .filter(|step| step.moves_the_guest_on())
+        .map(|step| format!("We {}. ", proof::in_words(step)))
+        .collect()
 }
 
 /// The whole of `kernel.c` after a reply.
@@ -197,8 +224,7 @@ fn kernel_in(reply: &str, bench: &Workbench) -> Option<String> {
 
 /// What a kernel did, for a model that would otherwise bend it to a check that may be wrong.
 fn without_the_answer(steps: &[Step], seen: &Observation, goal: &str) -> String {
-    let inputs = steps.iter().filter(|step| step.moves_the_guest_on());
-    let given: String = inputs.map(|step| format!("We {}. ", proof::in_words(step))).collect();
+    let given = narrated(steps);
     let screen = seen.screen.as_ref().map_or("", |screen| &screen.text);
     let shown =
         |place: &str, output: &str| format!("The {place} shows {}.", json!(text::clip(output, SHOWN_CHARACTERS)));

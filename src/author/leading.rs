@@ -60,7 +60,7 @@ pub(super) fn lesson(bench: &Workbench) -> Result<Option<String>> {
     if !lacks_a_kernel(bench)? {
         return Ok(None);
     }
-    let Primer { hosted: Some(instructions), request, code } = Primer::new(bench, Calls::Needed)? else {
+    let Primer { hosted: Some(instructions), request, code, .. } = Primer::new(bench, Calls::Needed)? else {
         return Ok(None);
     };
     let calls = json!([

@@ -6,6 +6,7 @@ mod code_block;
 mod guided;
 mod leading;
 mod primer;
+mod probing;
 pub(crate) mod prompts;
 mod role;
 mod spelling;

@@ -108,6 +108,7 @@ pub(super) struct Primer {
     /// The example: a request, and the kernel that meets it.
     pub(super) request: String,
     pub(super) code: String,
+    pub(super) is_reference: bool,
 }
 
 impl Primer {
@@ -115,7 +116,7 @@ impl Primer {
         let name = named_reference(bench)?.or(nearest_reference(bench).map(String::from));
         if let Some(code) = name.map(|name| bench.workspace.read_reference(&name)).transpose()?.flatten() {
             let request = prompts::goal(code.lines().next().unwrap_or_default().trim_start_matches('/'));
-            return Ok(Self { hosted: None, request, code });
+            return Ok(Self { hosted: None, request, code, is_reference: true });
         }
         let check = bench.spec.check();
         let needed: Vec<_> = DEVICES.iter().filter(|(needs, _)| check.iter().any(needs)).map(Sheet::of).collect();
@@ -131,7 +132,7 @@ impl Primer {
             include_str!("../../prompts/guided.md").replace("{library}", if only_prints { PRINTF } else { HEADERS });
         let hosted = is_hosted.then(|| method + &lines.join("\n"));
         let example = needed.first().copied().unwrap_or_else(Sheet::plain);
-        Ok(Self { hosted, request: example.request.into(), code: example.code.into() })
+        Ok(Self { hosted, request: example.request.into(), code: example.code.into(), is_reference: false })
     }
 
     /// The example is a real earlier turn: small models ignore one in the system message.

@@ -201,6 +201,10 @@ impl Workbench {
         self.witness(steps, 0, seen)
     }
 
+    pub(crate) fn input_since_boot(&self) -> &[Step] {
+        &self.watched.input
+    }
+
     pub(crate) fn is_running(&self) -> Result<bool> {
         Ok(self.lab.is_running(&self.draft.sources()?))
     }

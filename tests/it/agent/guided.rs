@@ -249,6 +249,7 @@ fn the_prompt_holds_only_the_calls_that_the_check_needs_and_the_run_offers() {
     let (hosted, bare) = (first_request(&[]), first_request(&["--bare", "--arch", "x86_64"]));
     assert!(hosted.contains("serial_printf") && !hosted.contains("gfx_") && !hosted.contains("read_key"), "{hosted}");
     assert!(bare.contains("long mode") && bare.contains("LINE_STATUS") && !bare.contains("serial_printf"), "{bare}");
+    assert!(bare.contains("It is a new file") && !hosted.contains("It is a new file"));
 }
 
 #[test]
@@ -304,4 +305,22 @@ fn a_goal_that_is_met_without_a_change_says_so_unless_the_user_checks_it() {
         let ran = run(&Project::with_kernel(&before), &server, flags).exits(0);
         assert_eq!(ran.events().iter().any(|event| event.to_string().contains("changed no source")), is_said);
     }
+}
+
+#[test]
+fn a_kernel_that_passes_the_models_check_as_it_is_must_survive_its_edge_cases() {
+    let sharing = |share: &str| {
+        format!("int main(void) {{\n    volatile int n = read_key() - '0';\n    printf(\"each %d\", {share});\n}}\n")
+    };
+    let (faulty, mended) = (sharing("60 / n"), sharing("n ? 60 / n : 0"));
+    let first_request_and_replies = |before: &str, answers: &[&str]| {
+        let server = without_tools(answers.iter().map(|kernel| code(kernel)))
+            .checking([json!([{"keys": "4"}, {"expect_text": "each 15"}])]);
+        let ran = run(&Project::with_kernel(before), &server, &["share 60 among the typed number"]).exits(0);
+        (last_message(&server.requests()[0]).to_owned(), summary(&ran)["iterations"].clone())
+    };
+    let (request, replies) = first_request_and_replies(&faulty, &[&faulty, &mended]);
+    assert!(request.contains("We type \"0\".") && request.contains("kernel.c:") && replies == 2, "{request}");
+    let (request, replies) = first_request_and_replies(&mended, &[&mended]);
+    assert!(!request.contains("We type") && replies == 1, "{request}");
 }
