@@ -15,7 +15,7 @@ use crate::llm::{Message, Reply, Request, ToolSchema};
 use crate::proof::{self, Demand, Shortfall};
 use crate::text;
 use crate::tools::Desk;
-use crate::workbench::Workbench;
+use crate::workbench::{FLAWLESS, Workbench};
 
 /// A small model copies its own wrong replies, so after this many failures it no longer sees them.
 const FAILURES_PER_FRESH_START: u32 = 2;
@@ -49,9 +49,10 @@ impl Author for Guided {
     /// A kernel that is there already may need a repair, and the model cannot run it.
     fn prepare(&self, desk: &mut Desk) -> Result<()> {
         let bench = &mut desk.bench;
-        let Some(kernel) = bench.workspace.read(KERNEL)?.filter(|_| bench.last_observation().is_none()) else {
+        if bench.last_observation().is_some() {
             return Ok(());
-        };
+        }
+        let Some(kernel) = bench.workspace.read(KERNEL)? else { return Ok(()) };
         match try_inherited(bench, &kernel) {
             Err(no) if no.is::<Refusal>() => Ok(()),
             tried => tried,
@@ -148,7 +149,7 @@ impl Author for Guided {
 /// A model's check that the kernel passes already shows no fault, so its edge cases are tried.
 fn try_inherited(bench: &mut Workbench, kernel: &str) -> Result<()> {
     let input: Vec<_> = bench.spec.check().iter().filter(|step| step.moves_the_guest_on()).cloned().collect();
-    let passes_already = !bench.spec.users_decide() && !input.is_empty() && bench.rank(KERNEL, kernel)?.0 == u8::MAX;
+    let passes_already = !bench.spec.users_decide() && !input.is_empty() && bench.rank(KERNEL, kernel)?.0 == FLAWLESS;
     if !(passes_already && probing::finds_crash(bench, &input)?) {
         bench.glance(&input)?;
     }

@@ -29,16 +29,15 @@ pub(super) fn finds_crash(bench: &mut Workbench, input: &[Step]) -> Result<bool>
 
 /// Zeros in place of digits and, if a line is typed, an empty one and a long one.
 fn edge_cases(typed: &str) -> Vec<String> {
-    let is_line = typed.contains(ENTER);
-    let text = keys::without_names(typed.split(ENTER).next().unwrap_or_default()).replace('<', "");
-    let rest = typed.find(ENTER).map_or("", |at| &typed[at..]);
+    let (first_line, rest) = typed.split_at(typed.find(ENTER).unwrap_or(typed.len()));
+    let text = keys::without_names(first_line).replace('<', "");
     let is_zeroed = |key: char| matches!(key, '1'..='9');
     let lone_zero = |(at, _): (usize, &str)| format!("{}0{}{rest}", &text[..at], &text[at + 1..]);
     let mut cases: Vec<_> = text.match_indices(is_zeroed).take(LONE_ZEROS).map(lone_zero).collect();
     if cases.len() > 1 {
         cases.push(text.replace(is_zeroed, "0") + rest);
     }
-    if is_line {
+    if !rest.is_empty() {
         cases.extend([rest.to_owned(), "x".repeat(LONG_LINE) + rest]);
     }
     cases

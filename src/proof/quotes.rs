@@ -56,8 +56,8 @@ pub(crate) fn quotations(goal: &str) -> Vec<Quotation> {
         let text = inner.as_str().trim().trim_end_matches("\\n");
         let stands_for_a_value = |before: &str, name: &str, after: &str| {
             let is_explained = prose.split(|c: char| !c.is_ascii_alphanumeric()).any(|word| word == name);
-            // Elsewhere a lone letter is more often meant as it stands: `Press X to quit`.
             let begins_a_time = [":MM", ":SS"].iter().any(|rest| after.starts_with(rest));
+            // Elsewhere a lone letter is more often meant as it stands: `Press X to quit`.
             let is_assigned = (before.trim_end().ends_with([':', '=']) || begins_a_time)
                 && name.bytes().all(|c| c == name.as_bytes()[0]);
             before.contains(char::is_lowercase) && (is_explained || is_assigned || name.starts_with(['<', '{', '%']))

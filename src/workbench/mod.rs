@@ -21,6 +21,9 @@ use crate::{journal, text};
 use clearance::Clearance;
 use draft::Draft;
 
+/// The rank of a kernel that passes the check.
+pub(crate) const FLAWLESS: u8 = u8::MAX;
+
 const DIFF_CHARACTERS: usize = 20_000;
 
 pub(crate) struct Workbench {
@@ -278,7 +281,7 @@ impl Workbench {
         }
         let seen = self.lab.run(&sources, &Trial::glance(Boot::Direct, self.spec.check()).verdict_only())?;
         Ok((
-            proof::flaw(&seen).map_or(u8::MAX, |flaw| flaw.rank()),
+            proof::flaw(&seen).map_or(FLAWLESS, |flaw| flaw.rank()),
             seen.checks.iter().filter(|check| check.passed).count(),
         ))
     }
