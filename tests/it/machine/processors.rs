@@ -51,20 +51,22 @@ fn a_deadlock_is_a_hang_and_a_processor_that_waits_for_work_is_not() {
     assert_eq!((&seen["passed"], text(&seen["diagnosis"])), (&true.into(), ""));
 }
 
-/// A loader waits for its disk, so it enters the kernel at another moment each time.
+/// A loader waits for its disk, so it enters the kernel at another moment each time. The turns fill most of the half
+/// second, and the write to `cr0` makes them take the host more than a second, so that any stray timer falls among them.
 #[test]
 fn a_seed_gives_the_same_turns_with_and_without_a_loader() {
-    let source = "volatile unsigned count, trail, turns;\n\
-                  void second(void) { for (unsigned last = 0; turns < 300;) if (count != last) { last = count; trail = trail * 31 + last; turns++; } for (;;) __asm__(\"hlt\"); }\n\
-                  void kernel_main(void) { start_second(); while (turns < 300) count++;\n\
+    let source = "#define FLIP_WRITE_PROTECTION __asm__ volatile(\"mov %%cr0, %%eax; xor $0x10000, %%eax; mov %%eax, %%cr0\" ::: \"eax\")\n\
+                  volatile unsigned count, trail, turns;\n\
+                  void second(void) { for (unsigned last = 0; turns < 1800;) if (count != last) { last = count; trail = trail * 31 + last; turns++; } for (;;) __asm__(\"hlt\"); }\n\
+                  void kernel_main(void) { start_second(); while (turns < 1800) if (++count % 4 == 0) FLIP_WRITE_PROTECTION;\n\
                   char text[] = \"trail ........\"; for (int i = 0; i < 8; i++) text[6 + i] = 'a' + (trail >> 4 * i & 15); vga_print(text); }";
     let project = with_two(source);
     let trail =
         |boot, seed| project.observe(&["--cpus", "2", "--boot", boot, "--seed", seed])["screen"]["text"].clone();
-    let direct = trail("direct", "3");
+    let direct = trail("direct", "4");
     assert!(text(&direct).contains("trail"), "{direct}");
-    assert_eq!([trail("iso", "3"), trail("iso", "3")], [direct.clone(), direct.clone()]);
-    assert_ne!(trail("direct", "4"), direct);
+    assert_eq!(trail("iso", "4"), direct);
+    assert_ne!(trail("direct", "3"), direct);
 }
 
 /// Each processor takes 40 numbers without a lock, and works for a while between them. The kernel starts the timer

@@ -191,7 +191,7 @@ impl Starting {
         if guest.awaits_entry() && matches!(guest.activity, Activity::Halted | Activity::PoweredOff) {
             guest.activity = Activity::Crashed(Crash::NotEntered);
         }
-        guest.clock = Clock::start(&mut guest.channels)?;
+        (guest.clock, guest.follows_a_loader) = (Clock::start(&mut guest.channels)?, true);
         Ok(guest)
     }
 }
@@ -207,6 +207,6 @@ fn await_uefi_program(mut guest: Guest) -> Result<Guest> {
             guest.activity = Activity::Crashed(Crash::NotEntered);
         }
     }
-    guest.clock = Clock::start(&mut guest.channels)?;
+    (guest.clock, guest.follows_a_loader) = (Clock::start(&mut guest.channels)?, true);
     Ok(guest)
 }

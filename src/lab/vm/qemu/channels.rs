@@ -104,6 +104,8 @@ pub(super) struct Channels {
     /// Whether the stub has reported a stop; QMP reports none before its handshake.
     pub(super) stub_saw_stop: bool,
     pub(super) shutdown_reason: Option<String>,
+    /// When QEMU last sent one of the events that it sends at most once a second.
+    pub(super) throttled_event: Option<Instant>,
     /// Major and minor, once QEMU has greeted us.
     pub(super) version: Option<(u64, u64)>,
     is_relaying: bool,
@@ -134,6 +136,7 @@ impl Channels {
             stopped: true,
             stub_saw_stop: false,
             shutdown_reason: None,
+            throttled_event: None,
             version: None,
             is_relaying: false,
         };
@@ -225,6 +228,7 @@ impl Channels {
                 serde_json::from_slice(self.qmp.reader.bytes.drain(..=end).as_slice()).unwrap_or_default();
             match message["event"].as_str() {
                 Some("STOP") => self.stopped = true,
+                Some("WATCHDOG" | "RTC_CHANGE") => self.throttled_event = Some(Instant::now()),
                 Some("SHUTDOWN") => self.shutdown_reason = message["data"]["reason"].as_str().map(Into::into),
                 None if message.get("QMP").is_some() => {
                     let version = &message["QMP"]["version"]["qemu"];

@@ -36,6 +36,7 @@ pub(super) struct Guest {
     pub(super) registers: Registers,
     /// On RISC-V, by their names.
     pub(super) register_numbers: HashMap<String, usize>,
+    pub(super) follows_a_loader: bool,
     /// It has been seen in `hlt`, so while it runs it has work to do.
     pub(super) has_idled: bool,
     /// Its start-up was taking new memory into use, page after page, when it last ran.
@@ -94,6 +95,7 @@ impl Guest {
             parking: Parking::default(),
             registers: Registers::default(),
             register_numbers: HashMap::new(),
+            follows_a_loader: false,
             has_idled: false,
             fills_memory: false,
             slice: LONG_SLICE,
@@ -122,7 +124,7 @@ impl Guest {
         // The turns count from the kernel's entry, so they are the same with and without a loader.
         let is_halted = self.processors.last().is_none_or(|last| last.activity == Activity::Halted);
         if is_halted && !self.channels.board.arch.is_riscv() {
-            turns::line_up(&mut self.channels, &self.clock)?;
+            turns::line_up(&mut self.channels, &self.clock, self.follows_a_loader)?;
         }
         self.start_turns_of(self.timing.slice.unwrap_or(LONG_SLICE))?;
         let deadline = Instant::now() + LONGEST_UNBROKEN;

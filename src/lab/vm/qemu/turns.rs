@@ -16,9 +16,13 @@ pub(super) fn start(channels: &mut Channels, slice: Duration) -> Result<()> {
 }
 
 /// For a PC whose last processor is still halted.
-pub(super) fn line_up(channels: &mut Channels, clock: &Clock) -> Result<()> {
+pub(super) fn line_up(channels: &mut Channels, clock: &Clock, follows_a_loader: bool) -> Result<()> {
     skip_to_a_whole_microsecond(channels, clock)?;
     if channels.board.seed.is_some() {
+        if follows_a_loader {
+            restart_the_rtc(channels)?;
+            outwait_throttled_events(channels)?;
+        }
         restart_the_bios_tick(channels)?;
     }
     // QEMU goes round from the processor that it looked at last.
@@ -43,6 +47,26 @@ fn skip_to_a_whole_microsecond(channels: &mut Channels, clock: &Clock) -> Result
         }
     }
     Ok(())
+}
+
+/// Each second of the real-time clock ends a turn. A reset of its divider puts the next one half a second off.
+fn restart_the_rtc(channels: &mut Channels) -> Result<()> {
+    const REGISTER_A: u32 = 0x0A;
+    const DIVIDER_RESET: u32 = 0x70;
+    let rates = port_value(&channels.gdb(&[port_out('b', 0x70, REGISTER_A), port_in('b', 0x71)])?[1]);
+    channels.gdb(&[port_out('b', 0x71, rates | DIVIDER_RESET), port_out('b', 0x71, rates)]).map(drop)
+}
+
+/// The timer that holds such events back runs in the host's time, and would cut a turn short.
+fn outwait_throttled_events(channels: &mut Channels) -> Result<()> {
+    loop {
+        // QEMU may answer once before it runs a timer that is due.
+        for _ in 0..2 {
+            channels.qmp(json!({ "execute": "query-status" }))?;
+        }
+        let Some(sent) = channels.throttled_event.take() else { return Ok(()) };
+        channels.wait(sent + Duration::from_secs(1), |channels| channels.throttled_event.is_some())?;
+    }
 }
 
 /// Each tick ends a turn. The rate cannot be read, so a timer in another mode than the BIOS's is left alone.
