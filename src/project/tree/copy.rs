@@ -35,12 +35,18 @@ pub(super) struct Rules<'a> {
     pub(super) base: &'a Path,
     /// Takes a key with its text or the target of its link, and leads its paths into the copy.
     pub(super) relocate: &'a dyn Fn(&str, &[u8]) -> Vec<u8>,
-    /// Changes when `relocate` does.
-    pub(super) relocation: u64,
+    /// Changes when `relocate` or the command does.
+    pub(super) settings: u64,
     pub(super) may_link: &'a dyn Fn(&str) -> bool,
     pub(super) may_hold_key: &'a dyn Fn(&str) -> bool,
     /// Whether a file is the build's to write over.
     pub(super) is_product: &'a dyn Fn(&str) -> bool,
+}
+
+impl Rules<'_> {
+    fn version(&self, key: &str, wanted: &Wanted) -> u64 {
+        scan::hash(&(wanted, self.settings, (self.may_link)(key), (self.may_hold_key)(key)))
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -164,8 +170,11 @@ impl Copy {
         rustix::fs::chmod(self.base(), rustix::fs::Mode::RWXU)?;
         let known = self.placed.len();
         self.placed.retain(|key, _| plan.0.get(key).is_some_and(|wanted| !matches!(wanted, Wanted::Folder)));
-        // make does not notice a source that has gone.
-        let is_clean = is_clean || known == 0 || self.placed.len() < known;
+        let has_new_flags = self.placed.iter().any(|(key, placed)| {
+            open::is_build_script(key) && !(rules.is_product)(key) && placed.version != rules.version(key, &plan.0[key])
+        });
+        // make notices neither those nor a source that has gone, and nobody can run `make clean` here.
+        let is_clean = is_clean || known == 0 || self.placed.len() < known || has_new_flags;
         self.is_saved &= self.placed.len() == known && known > 0;
         let (folders, files): (Vec<_>, Vec<_>) =
             plan.0.iter().partition(|(_, wanted)| matches!(wanted, Wanted::Folder));
@@ -187,8 +196,7 @@ impl Copy {
         }
         for ((key, wanted), found) in files.into_iter().zip(found) {
             cancel::check()?;
-            let (placed, may_link) = (self.placed.get(key), (rules.may_link)(key));
-            let version = scan::hash(&(wanted, rules.relocation, may_link, (rules.may_hold_key)(key)));
+            let (placed, version) = (self.placed.get(key), rules.version(key, wanted));
             let (is_same, is_made) =
                 placed.map_or((false, false), |old| (old.version == version, is_product(key, old)));
             let is_untouched = placed.is_some_and(|placed| placed.left == found.as_ref().map(scan::version));

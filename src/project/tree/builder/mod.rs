@@ -257,7 +257,13 @@ impl Builder {
         let rules = Rules {
             base: &self.place.base,
             relocate: &|key, text| relocation.apply(text, open::is_build_script(key) || text.starts_with(b"#!")),
-            relocation: scan::hash(&(self.needs.tmp, self.config.run.is_some(), &self.place.base, self.copy.base())),
+            settings: scan::hash(&(
+                self.needs.tmp,
+                &self.config.build,
+                &self.config.run,
+                &self.place.base,
+                self.copy.base(),
+            )),
             may_link: &|key| guards_links && !self.needs.written.contains(key),
             may_hold_key: &|key| allowed.contains(key),
             is_product: &|key| self.needs.is_product(key),
