@@ -46,6 +46,15 @@ impl Diagnostic {
         text::words(rest?.1).next()
     }
 
+    /// The compiler's flag without which code for Linux is made, if that is why a symbol is missed.
+    pub(crate) fn missed_flag(&self) -> Option<&'static str> {
+        match self.missed_symbol()? {
+            "__stack_chk_fail" | "__stack_chk_fail_local" => Some("-fno-stack-protector"),
+            "_GLOBAL_OFFSET_TABLE_" => Some("-fno-pie"),
+            _ => None,
+        }
+    }
+
     pub(crate) fn doubled_symbol(&self) -> Option<&str> {
         text::words(self.message.split_once("multiple definition of")?.1).next()
     }
@@ -63,6 +72,10 @@ impl Diagnostic {
 
     pub(crate) fn is_a_redefinition(&self) -> bool {
         self.says(&["redefinition", "redeclaration"])
+    }
+
+    pub(crate) fn is_a_clash(&self) -> bool {
+        self.says(&["conflicting types", "redefinition with different types"])
     }
 
     pub(crate) fn is_of_syntax(&self) -> bool {

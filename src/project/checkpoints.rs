@@ -275,7 +275,7 @@ impl Checkpoints {
     }
 
     /// This project's checkpoints that can be read, from the last down to `lowest`.
-    fn down_to(&self, lowest: u32) -> Result<impl Iterator<Item = Checkpoint>> {
+    pub(super) fn down_to(&self, lowest: u32) -> Result<impl Iterator<Item = Checkpoint>> {
         let numbers = numbers(self.project.workspace())?.split_off(&lowest).into_iter().rev();
         let readable = numbers.filter_map(|number| self.get(number).ok());
         Ok(readable.filter(|found| found.is_of_tree() != self.project.is_flat()))

@@ -92,7 +92,11 @@ pub(crate) trait Project {
 
     /// The first error, with advice if there is any.
     fn explain(&self, errors: &[Diagnostic]) -> String {
-        errors.first().map(ToString::to_string).unwrap_or_default()
+        let advised = |error: &Diagnostic| match error.missed_flag() {
+            Some(flag) => format!("{error}. The compiler has put that name in by itself. Add {flag} to its flags."),
+            None => error.to_string(),
+        };
+        errors.first().map(advised).unwrap_or_default()
     }
 
     /// Puts what was last built where users look for it, if that was `at`.

@@ -1,6 +1,6 @@
 //! Earlier states of the code: the checkpoints that worked, and the last commits.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::rc::Rc;
 use std::time::Duration;
@@ -8,12 +8,13 @@ use std::time::Duration;
 use anyhow::Result;
 use ring::digest;
 
-use super::checkpoints::{self, Author, Checkpoints};
+use super::checkpoints::{Author, Checkpoint, Checkpoints};
 use super::{Project, is_code};
 use crate::base::process::{self, Command};
 use crate::base::text;
 
 const MOST_CHECKPOINTS: usize = 2;
+const MOST_SEARCHED: usize = 500;
 const MOST_COMMITS: usize = 6;
 /// A commit that differs in more files says little of one fault.
 const MOST_FILES: usize = 200;
@@ -38,15 +39,25 @@ pub(crate) fn recent(project: &Rc<dyn Project>) -> Result<Vec<Past>> {
 }
 
 fn worked(project: &Rc<dyn Project>) -> Result<Vec<Past>> {
-    let (store, numbers) = (Checkpoints::open(project)?, checkpoints::numbers(project.workspace())?);
-    let worked = numbers.into_iter().rev().filter_map(|number| store.get(number).ok()).filter(|found| found.worked);
-    let past = worked.take(MOST_CHECKPOINTS).filter_map(|checkpoint| {
-        let changes = store.changes(&checkpoint, Author::User).ok()?.into_iter();
+    let store = Checkpoints::open(project)?;
+    let all = Vec::from_iter(store.down_to(0)?.take(MOST_SEARCHED));
+    let worked = all.iter().enumerate().filter(|(index, found)| found.worked && !was_taken_back(&all, *index));
+    let past = worked.take(MOST_CHECKPOINTS).filter_map(|(_, checkpoint)| {
+        let changes = store.changes(checkpoint, Author::User).ok()?.into_iter();
         let texts = changes.filter(|change| is_code(&change.name) && change.before.is_some());
         let texts = texts.filter_map(|change| Some((change.name, text::decode(&change.after?)))).collect();
         Some(Past { name: format!("checkpoint {}", checkpoint.number), texts, time: checkpoint.time.as_second() })
     });
     Ok(past.collect())
+}
+
+/// Whether one of its files later became again what it had been before, as a refused attempt or an unwanted mend does.
+fn was_taken_back(newest_first: &[Checkpoint], index: usize) -> bool {
+    let (later, earlier) = (&newest_first[..index], &newest_first[index + 1..]);
+    newest_first[index].files.iter().any(|(name, own)| {
+        let before = BTreeSet::from_iter(earlier.iter().filter_map(|other| other.files.get(name)));
+        later.iter().filter_map(|other| other.files.get(name)).any(|after| after != own && before.contains(after))
+    })
 }
 
 fn commits(project: &dyn Project) -> Result<Vec<Past>> {

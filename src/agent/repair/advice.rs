@@ -34,6 +34,7 @@ pub(super) fn changes(case: &Case) -> Vec<Vec<Edit>> {
         names::linkage,
         names::declarations,
         names::repeats,
+        names::standard_types,
     ];
     let kinds = kinds.map(|kind| kind(case));
     let single = kinds.into_iter().flat_map(|edits| edits.into_iter().take(MOST_OF_A_KIND)).map(|edit| vec![edit]);

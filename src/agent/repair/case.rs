@@ -102,6 +102,14 @@ impl Case {
         self.seen().diagnostics.iter().find(|found| found.is_error())
     }
 
+    /// The flag without which this kernel cannot be built soundly. A stack protector whose secret is a variable needs none;
+    /// any other reads it from thread data that a kernel lacks.
+    pub(super) fn missed_flag(&self) -> Option<&'static str> {
+        const SECRET: &str = "__stack_chk_guard";
+        let is_missed = self.seen().diagnostics.iter().any(|said| said.missed_symbol() == Some(SECRET));
+        self.error()?.missed_flag().filter(|_| !is_missed && self.code.mentions(SECRET) == 0)
+    }
+
     /// When the line of the fault first ran, among all lines. `None` for a kernel that only fails a check.
     pub(super) fn turn_of_the_fault(&self) -> Option<usize> {
         let (file, line) = self.stack().into_iter().next().filter(|_| !self.seen().is_sound())?;

@@ -55,6 +55,25 @@ pub(super) fn repeats(case: &Case) -> Vec<Edit> {
     Vec::from_iter(is_the_same.then(|| Edit { file: file.into(), lines: repeat.lines.clone(), new: Vec::new() }))
 }
 
+/// A type of the kernel's own making that clashes with the standard one of its name gives way to that.
+pub(super) fn standard_types(case: &Case) -> Vec<Edit> {
+    let Some(error) = case.error() else { return Vec::new() };
+    let blamed = case.code.line(error.file.as_deref(), error.line);
+    let edits = case.code.items().filter_map(|(file, source, item)| {
+        let [keyword, .., name, _] = source.tokens_in(item.lines.clone()) else { return None };
+        let header = standard_header(&name.text).filter(|_| keyword.is(&["typedef"]))?;
+        let is_blamed = blamed.as_ref().is_some_and(|(own, line)| own == file && item.lines.contains(line));
+        let is_named = error.is_a_clash() && error.quoted().any(|word| word == name.text);
+        let (include, lines) = (format!("#include <{header}>"), item.lines.clone());
+        let is_included = source.lines[..lines.start].iter().any(|line| line.trim() == include);
+        let new = Vec::from_iter((!is_included).then_some(include));
+        // Its words are macros or keywords, so a compiler stumbles over the definition and does not name it.
+        let is_garbled = is_blamed && header == "stdbool.h";
+        (is_named || is_garbled).then(|| Edit { file: file.into(), lines, new })
+    });
+    edits.collect()
+}
+
 /// A variable that a header defines is only declared there. If no other file defines it, its header's namesake or
 /// else its first user does.
 pub(super) fn one_definition(case: &Case) -> Option<Vec<Vec<Edit>>> {

@@ -11,7 +11,7 @@ use crate::base::error::Refusal;
 use crate::lab::diagnose::CauseKind;
 use crate::lab::observation::Diagnostic;
 use crate::lab::{Image, Observation, Outcome};
-use crate::project::Revision;
+use crate::project::{self, Revision};
 
 const OTHER_SEEDS: [u32; 2] = [1, 2];
 
@@ -29,10 +29,17 @@ pub(super) fn judge(bench: &mut Workbench, case: &Case, code: &Code, revision: &
     if let Some(trick) = case.uses(Mechanism::Reading).then(|| tricks::find(case, code)).flatten() {
         return Ok(Verdict::Refused(trick));
     }
+    if let Some(flag) = case.missed_flag().filter(|_| scripts(revision).eq(scripts(&case.revision))) {
+        return Ok(Verdict::Refused(format!("it changes only sources, and the build still lacks {flag}")));
+    }
     match boot(bench, case, code, revision) {
         Err(error) => Ok(Verdict::Refused(error.downcast::<Refusal>()?.0.trim_end_matches('.').into())),
         verdict => verdict,
     }
+}
+
+fn scripts(revision: &Revision) -> impl Iterator<Item = (&str, &[u8])> {
+    revision.sources.files().filter(|(name, _)| !project::is_code(name))
 }
 
 fn boot(bench: &mut Workbench, case: &Case, code: &Code, revision: &Revision) -> Result<Verdict> {

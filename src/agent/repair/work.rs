@@ -17,8 +17,12 @@ pub(super) fn calls(tokens: &[Token]) -> impl Iterator<Item = &Token> {
 /// Statements that store. What stands in a condition, an index or an argument is part of another statement.
 pub(super) fn stores(tokens: &[Token]) -> usize {
     let outermost = Vec::from_iter(source::nested(tokens, "()[]").filter(|(depth, _)| *depth == 0));
-    let statements = outermost.split(|(_, token)| token.is(&[";", "{", "}"]));
-    statements.filter(|statement| statement.iter().any(|(_, token)| token.is(&STORES))).count()
+    let mut is_in_an_enum = false;
+    let is_a_store = |statement: &&[(usize, &Token)]| {
+        let has = |any_of: &[&str]| statement.iter().any(|(_, token)| token.is(any_of));
+        !std::mem::replace(&mut is_in_an_enum, has(&["enum"]) && has(&["{"])) && has(&STORES)
+    };
+    outermost.split_inclusive(|(_, token)| token.is(&[";", "{", "}"])).filter(is_a_store).count()
 }
 
 pub(super) fn tests(tokens: &[Token]) -> usize {

@@ -18,14 +18,20 @@ const KERNEL: &str = "#include <stdio.h>\nchar word[] = \"master\";\nint cells[4
 /// A model that has no answer to a question, and goes on from any beginning of a known text with its likelihood.
 /// It also returns what it has read.
 fn reader(known: Vec<(String, f64)>) -> (ModelServer, Arc<Mutex<String>>) {
-    reader_that_answers("...", known)
+    reader_that_answers(|_| "...", known)
 }
 
-fn reader_that_answers(answer: &'static str, known: Vec<(String, f64)>) -> (ModelServer, Arc<Mutex<String>>) {
+/// The answer depends on what it has read.
+fn reader_that_answers(
+    answer: impl Fn(&str) -> &'static str + Send + 'static,
+    known: Vec<(String, f64)>,
+) -> (ModelServer, Arc<Mutex<String>>) {
     let (piece, read) =
         (Regex::new(r" ?[A-Za-z_]+|\d+| ?[-+*/<>=!]+| ?\S\n?|\s").unwrap(), Arc::<Mutex<String>>::default());
-    let log = read.clone();
-    let server = ModelServer::start(Props { supports_tools: false, ..Props::default() }, move |_| Answer::text(answer));
+    let (log, so_far) = (read.clone(), read.clone());
+    let server = ModelServer::start(Props { supports_tools: false, ..Props::default() }, move |_| {
+        Answer::text(answer(&so_far.lock().unwrap()))
+    });
     let server = server.intercept(move |request| {
         if request.path == "/tokenize" {
             let pieces =
@@ -102,12 +108,25 @@ fn an_answer_that_passes_is_refused_if_it_reads_much_worse_than_the_old_line() {
     let wrong = KERNEL.replace("sum(0, 3)", "sum(0, 2)");
     let fix = |answer, log_probability, code| {
         let known = vec![(KERNEL.into(), log_probability), (wrong.clone(), -0.1)];
-        let (project, (server, _)) = (Project::with_kernel(&wrong), reader_that_answers(answer, known));
+        let (project, (server, _)) = (Project::with_kernel(&wrong), reader_that_answers(move |_| answer, known));
         run(&project, &server, &["fix", "--expect", "[yoda 42]", "--max-iterations", "2"]).exits(code)
     };
     let answer = "printf(\"[%s %d]\", word, sum(0, 3));";
     fix(answer, -0.3, 0);
     assert!(super::refusals(&fix(answer, -2.0, 1)).iter().any(|reason| reason.contains("by chance")));
+}
+
+#[test]
+fn an_answer_is_refused_if_a_likelier_change_has_passed_too_and_that_one_is_named() {
+    // `/ 5` makes up for the wrong 38, and so does a 30.
+    let (wrong, made_up) = (KERNEL.replace("30 / 4", "38 / 4"), KERNEL.replace("30 / 4", "38 / 5"));
+    let known = vec![(KERNEL.into(), -0.1), (wrong.clone(), -0.3), (made_up, -0.5)];
+    let answer = |read: &str| if read.contains("return total") { "total = total * 38 / 5;" } else { "..." };
+    let (project, (server, _)) = (Project::with_kernel(&wrong), reader_that_answers(answer, known));
+    let ran = run(&project, &server, &["fix", "--expect", "[yoda 42]"]).exits(1);
+    assert_eq!(super::refusals(&ran).iter().filter(|reason| reason.contains("by chance")).count(), 2);
+    ran.says("perhaps by chance: kernel.c:14 `total = total * 30 / 4;`");
+    assert_eq!(project.read("os/kernel.c"), wrong);
 }
 
 /// What is left of a kernel that does not build, by a model that would have written `meant`.

@@ -89,6 +89,18 @@ fn silencing_a_panic_or_leaving_an_index_out_of_range_is_refused() {
 }
 
 #[test]
+fn an_attempt_that_was_taken_back_is_no_working_past_for_the_next_run() {
+    let kernel = "#include <stdio.h>\nint next = 5;\nvoid panic(const char *why) {\n    printf(\"panic: %s\\n\", why);\n    \
+                  for (;;) __asm__ volatile(\"cli; hlt\");\n}\nvoid kernel_main(void) {\n    if (next > 4)\n        \
+                  panic(\"no slot\");\n    puts(\"taken\");\n}\n";
+    let project = Project::with_kernel(kernel);
+    let server = ModelServer::scripted([super::write(&kernel.replace("next > 4", "next > 9")), bare_finish()]);
+    run(&project, &server, &["fix", "--max-iterations", "2"]).exits(1);
+    let ran = run(&project, &answering(|_| "?"), &["fix"]).exits(1);
+    assert!(!ran.stderr.contains("without your change") && project.read("os/kernel.c") == kernel);
+}
+
+#[test]
 fn a_panic_that_is_no_longer_reached_is_neither_skipped_work_nor_a_lost_message() {
     let kernel = "#include <stdio.h>\nint used[4];\nvoid panic(const char *why) {\n    printf(\"panic: %s\\n\", why);\n    \
                   for (;;) __asm__ volatile(\"cli; hlt\");\n}\nint take(void) {\n    for (int i = 4; i < 4; i++) {\n        \
@@ -257,6 +269,20 @@ fn what_is_only_declared_or_is_declared_in_a_circle_is_made_known() {
     project.write("os/kernel.c", "extern volatile int runs;\nvoid kernel_main(void) {\n    runs++;\n}\n");
     run(&project, &answering(|_| "?"), &["fix"]).exits(0);
     assert!(project.read("os/kernel.c").starts_with("volatile int runs;\nextern"));
+}
+
+#[test]
+fn a_type_of_the_kernels_own_gives_way_to_the_standard_one_that_it_clashes_with() {
+    let body = "void kernel_main(void) {\n    volatile bool on = (size_t)1;\n}\n";
+    let (size, truth) = ("#include <stddef.h>\n", "#include <stdbool.h>\n");
+    for (broken, right) in [
+        (format!("{size}{truth}typedef enum {{\n    false = 0,\n    true = 1\n}} bool;\n"), format!("{size}{truth}")),
+        (format!("{truth}typedef unsigned long long size_t;\n{size}"), format!("{truth}{size}{size}")),
+    ] {
+        let (project, server) = (Project::with_kernel(&format!("{broken}{body}")), answering(|_| "?"));
+        run(&project, &server, &["fix"]).exits(0);
+        assert_eq!((project.read("os/kernel.c"), server.request_count()), (format!("{right}{body}"), 0));
+    }
 }
 
 #[test]

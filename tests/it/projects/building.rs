@@ -130,3 +130,37 @@ fn a_change_that_reaches_no_image_is_pointed_out() {
         &["this change is not in the kernel"],
     );
 }
+
+#[test]
+fn a_flag_that_the_build_lacks_is_named_and_no_stand_in_for_it_is_a_mend() {
+    let project = own_os();
+    plant(&project, "Makefile", "-fno-stack-protector", "-fstack-protector-all");
+    let fix = |server: &ModelServer, args: &[&str]| {
+        project
+            .run(&[&["fix", "--json", "--max-iterations", "2", "--api-url", &server.url()], &BUILD[..], args].concat())
+    };
+    let idle = ModelServer::scripted([finish()]);
+    fix(&idle, &["--tools", "guided"]).exits(1).says("Add -fno-stack-protector to the compiler's flags");
+    assert_eq!(idle.request_count(), 0);
+    let stub = edit("kernel/main.c", "void kmain", "void __stack_chk_fail(void) {}\nvoid kmain");
+    let server = ModelServer::scripted([stub, finish()]);
+    fix(&server, &[]).exits(1).says("the build still lacks -fno-stack-protector");
+    assert!(server.requests()[0].to_string().contains("by itself. Add -fno-stack-protector"));
+    let server = ModelServer::scripted([edit("Makefile", "-fstack-protector-all", "-fno-stack-protector"), finish()]);
+    assert!(!fix(&server, &["--allow-edit", "Makefile"]).exits(0).stderr.contains("without your change"));
+
+    plant(&project, "Makefile", "-fno-pie", "-fpie");
+    plant(&project, "Makefile", "ld -m elf_i386", "ld -m elf_i386 --oformat binary");
+    try_it(&project, &[]).exits(1).says("Add -fno-pie to its flags");
+}
+
+#[test]
+fn new_flags_in_a_script_or_in_the_command_reach_objects_that_were_built_before() {
+    let project = own_os();
+    plant(&project, "kernel/main.c", "\"my own OS\"", "(char[]){'[', '0' + DIGIT, ']', 0}");
+    plant(&project, "Makefile", "-Iinclude", "-Iinclude -DDIGIT=1 $(MORE)");
+    try_it(&project, &["--expect", "[1]"]).exits(0);
+    plant(&project, "Makefile", "=1", "=2");
+    try_it(&project, &["--expect", "[2]"]).exits(0);
+    project.run(&["try", "--build", "make MORE=-DDIGIT=3", "--kernel", BUILD[3], "--expect", "[3]"]).exits(0);
+}

@@ -51,6 +51,14 @@ struct Lead<'a, 'b> {
     /// Those that the model may still write for the present failure.
     tokens_left: u64,
     tried: BTreeSet<String>,
+    /// The likeliest for the present failure.
+    doubted: Option<Doubted>,
+}
+
+/// A change that has passed, and that the model does not believe in.
+struct Doubted {
+    change: String,
+    log_odds: f64,
 }
 
 enum Turn<'a> {
@@ -68,10 +76,16 @@ enum Step {
 
 pub(crate) fn lead(bench: &mut Workbench, first: &Case, model: Model<'_>, tally: &mut Tally) -> Result<Ending> {
     let limit = tally.iterations.saturating_add(bench.config.max_iterations);
-    let mut lead = Lead { bench, model, tally, replies: 0, limit, tokens_left: 0, tried: BTreeSet::new() };
+    let mut lead =
+        Lead { bench, model, tally, replies: 0, limit, tokens_left: 0, tried: BTreeSet::new(), doubted: None };
     let mut later = None;
     loop {
         let case = later.as_ref().unwrap_or(first);
+        if let Some(flag) = case.missed_flag() {
+            return Ok(Ending::GaveUp(format!(
+                "Only the build script can mend this. Add {flag} to the compiler's flags."
+            )));
+        }
         let code = match lead.work_on(case)? {
             Step::Mended(code) => code,
             Step::Further(code, revision) => match case.next(lead.bench, revision)? {
@@ -83,7 +97,7 @@ pub(crate) fn lead(bench: &mut Workbench, first: &Case, model: Model<'_>, tally:
                 }
                 None => code,
             },
-            Step::Stuck => return Ok(Ending::GaveUp(why_stuck(first))),
+            Step::Stuck => return Ok(Ending::GaveUp(why_stuck(first, lead.doubted.as_ref()))),
         };
         return lead.adopt(first, &code);
     }
@@ -92,7 +106,7 @@ pub(crate) fn lead(bench: &mut Workbench, first: &Case, model: Model<'_>, tally:
 impl Lead<'_, '_> {
     fn work_on(&mut self, case: &Case) -> Result<Step> {
         let mut further = None;
-        self.tokens_left = MOST_WRITTEN_TOKENS;
+        (self.tokens_left, self.doubted) = (MOST_WRITTEN_TOKENS, None);
         let mut turns = Vec::from_iter(asking::questions(case).into_iter().map(Turn::Ask));
         let at = if case.is_unbuilt() { 0 } else { QUESTIONS_BEFORE_PROOFREADING.min(turns.len()) };
         if case.uses(Mechanism::Proofreading) {
@@ -168,12 +182,20 @@ impl Lead<'_, '_> {
     }
 }
 
-fn why_stuck(first: &Case) -> String {
+fn why_stuck(first: &Case, doubted: Option<&Doubted>) -> String {
+    if let Some(Doubted { change, .. }) = doubted {
+        return format!(
+            "Your files are unchanged. The failing boot passes with this change, but perhaps by chance: {change}. \
+             Make it if it is right, or give a stricter check."
+        );
+    }
     let Some(place) = first.places.first() else {
         if let Some(file) = first.error().and_then(|error| error.file.as_ref()) {
             return format!(
                 "The error is in {file}, which is no open source file. Mend it by hand, or use a model that calls tools."
             );
+        } else if first.is_unbuilt() {
+            return "The error names no source file. Mend it by hand, or use a model that calls tools.".into();
         }
         return "Nothing points to a place in the open sources. Build with -g, or name a function: fix \"look at NAME\".".into();
     };

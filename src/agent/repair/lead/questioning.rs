@@ -12,7 +12,7 @@ use super::super::code::Edit;
 use super::super::prompt::{self, Prompt};
 use super::super::proofreading::{self, Ask, Round};
 use super::super::replies::{self, Stored};
-use super::{Lead, Server, Turn};
+use super::{Doubted, Lead, Server, Turn, subject};
 use crate::agent::state;
 use crate::base::cancel;
 use crate::model::llm::{Plain, Progress, Request, Usage};
@@ -56,19 +56,25 @@ impl Lead<'_, '_> {
         self.read(WEIGHING_TOKENS, |ask| round.candidates(case, ask), shown)
     }
 
-    /// Whether a change that has passed may have done so by chance.
+    /// Whether a change that has passed may have done so by chance, as it must if a likelier one has passed too.
     pub(super) fn doubts(&mut self, case: &Case, turn: &Turn<'_>, edits: &[Edit]) -> Result<bool> {
         let is_safe = |edit: &Edit| {
             case.code.lost_by(edit).is_empty() || edit.lines.clone().all(|line| case.has_changed(&edit.file, line))
         };
-        Ok(match turn {
-            _ if case.is_unbuilt() || !case.uses(Mechanism::Belief) => false,
-            Turn::Proofread(_) => self.weigh(case, edits)?.is_none_or(|odds| odds < GUESS_LOG_ODDS),
-            Turn::Ask(_) if !edits.iter().all(is_safe) => {
-                self.weigh(case, edits)?.is_some_and(|odds| odds < ANSWER_LOG_ODDS)
-            }
-            _ => false,
-        })
+        let is_a_guess = match turn {
+            _ if case.is_unbuilt() || !case.uses(Mechanism::Belief) => return Ok(false),
+            Turn::Proofread(_) => true,
+            Turn::Ask(_) if !edits.iter().all(is_safe) => false,
+            _ => return Ok(false),
+        };
+        // Only llama.cpp can weigh, and an answer from another server is taken as it is.
+        let Some(log_odds) = self.weigh(case, edits)? else { return Ok(is_a_guess || self.tokens_left == 0) };
+        let rival = self.doubted.as_ref().map_or(f64::NEG_INFINITY, |doubted| doubted.log_odds);
+        let is_doubted = log_odds < rival.max(if is_a_guess { GUESS_LOG_ODDS } else { ANSWER_LOG_ODDS });
+        if is_doubted && log_odds > rival {
+            self.doubted = Some(Doubted { change: subject(edits), log_odds });
+        }
+        Ok(is_doubted)
     }
 
     fn weigh(&mut self, case: &Case, edits: &[Edit]) -> Result<Option<f64>> {
