@@ -87,6 +87,11 @@ pub(crate) trait Project {
     /// Which sources to build when the model names these.
     fn select(&self, names: &[String]) -> Result<Selection>;
 
+    /// The files that its build starts from, where the sources decide that.
+    fn roots(&self, _at: &Revision) -> Vec<String> {
+        Vec::new()
+    }
+
     /// Builds without touching the user's files. Returns the image and the warnings.
     fn build(&self, at: &Revision) -> Result<Built<(Image, Vec<Diagnostic>)>>;
 

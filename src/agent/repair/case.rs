@@ -106,8 +106,11 @@ impl Case {
     /// any other reads it from thread data that a kernel lacks.
     pub(super) fn missed_flag(&self) -> Option<&'static str> {
         const SECRET: &str = "__stack_chk_guard";
-        let is_missed = self.seen().diagnostics.iter().any(|said| said.missed_symbol() == Some(SECRET));
-        self.error()?.missed_flag().filter(|_| !is_missed && self.code.mentions(SECRET) == 0)
+        self.error()?.missed_flag().filter(|_| !self.misses(SECRET) && self.code.mentions(SECRET) == 0)
+    }
+
+    pub(super) fn misses(&self, symbol: &str) -> bool {
+        self.seen().diagnostics.iter().any(|said| said.missed_symbol() == Some(symbol))
     }
 
     /// When the line of the fault first ran, among all lines. `None` for a kernel that only fails a check.

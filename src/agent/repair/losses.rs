@@ -5,7 +5,7 @@ use similar::{Algorithm, DiffTag};
 use super::case::Case;
 use super::code::{Code, Edit};
 use super::demands::Run;
-use super::source::{self, Source, Token};
+use super::source::{self, Item, Source, Token};
 use super::work;
 use crate::base::text;
 use crate::lab::check::Step;
@@ -22,7 +22,7 @@ pub(super) fn adds_a_way_round(case: &Case, after: &Code) -> bool {
         before.get(&edit.file).is_some_and(|old| work::count(old.tokens_in(edit.lines.clone()), loops) > 0)
     };
     before.changed(after).any(|(_, old, new)| work::ways_round(&new.tokens) > work::ways_round(&old.tokens))
-        || before.edits_to(after).iter().any(is_of_a_loop)
+        || (!case.is_unbuilt() && before.edits_to(after).iter().any(is_of_a_loop))
 }
 
 /// The same code with each branch of its new lines on a line of its own, so that coverage tells them apart.
@@ -71,7 +71,10 @@ pub(super) fn skipped_line(case: &Case, code: &Code, runs: &[Run], is_guarded: b
     for edit in case.code.edits_to(code) {
         let Some(source) = case.code.get(&edit.file) else { continue };
         let lines = source.function_at(edit.lines.start).map_or(0..0, |function| function.lines.clone());
-        let is_watched = |line: &usize| !is_way_out(source, *line) && !wait.contains(&(edit.file.clone(), *line));
+        let is_watched = |line: &usize| match case.is_unbuilt() {
+            true => *line >= edit.lines.start && would_have_run(source, *line, code, &edit.file, runs),
+            false => !is_way_out(source, *line) && !wait.contains(&(edit.file.clone(), *line)),
+        };
         watched.extend(lines.filter(is_watched).map(|line| (edit.file.clone(), line)));
     }
     // The call of the panic is the one line that should run no more.
@@ -82,17 +85,29 @@ pub(super) fn skipped_line(case: &Case, code: &Code, runs: &[Run], is_guarded: b
         let tokens = old.tokens_at(*line);
         let is_whole = old.is_assembly || crash == Some((file.clone(), *line));
         let heart = work::heart(work::past_a_loops_head(tokens)).or(tokens.first().filter(|_| is_whole));
-        let Some(now) =
-            heart.filter(|_| failure.has_run(file, *line) == Some(true)).and_then(|heart| line_now(old, new, heart))
-        else {
-            return false;
-        };
+        let has_run = case.is_unbuilt() || failure.has_run(file, *line) == Some(true);
+        let Some(now) = heart.filter(|_| has_run).and_then(|heart| line_now(old, new, heart)) else { return false };
         // A line without code is one that a constant condition has taken out, or that an optimiser has merged.
-        let is_gone = is_guarded || is_constant_test(new, now);
+        let is_gone = is_guarded || is_constant_test(new, now) || (is_whole && is_unlinked(new, file, runs));
         runs.iter().all(|run| run.has_run(file, now).map_or(is_gone, |has_run| !has_run))
     })?;
     let text = text::one_line(&case.code.get(&file)?.lines[line], 80);
     Some(format!("it skips work: `{text}` at {file}:{} no longer runs", line + 1))
+}
+
+/// In a kernel that did not build: whether its function now runs, and had no way round this line.
+fn would_have_run(source: &Source, line: usize, code: &Code, file: &str, runs: &[Run]) -> bool {
+    let Some(function) = source.function_at(line) else { return false };
+    let mut namesakes = function.names.iter().flat_map(|name| code.declaring(name));
+    let is_entered =
+        |item: &Item| item.lines.clone().any(|at| runs.iter().any(|run| run.has_run(file, at) == Some(true)));
+    work::ways_round(source.tokens_in(function.lines.start..line + 1)) == 0
+        && namesakes.any(|(own, _, item)| own == file && is_entered(item))
+}
+
+fn is_unlinked(source: &Source, file: &str, runs: &[Run]) -> bool {
+    !file.ends_with(".h")
+        && (0..source.lines.len()).all(|line| runs.iter().all(|run| run.has_run(file, line).is_none()))
 }
 
 /// Whether a changed test leads to no new work, and so at most to less. That may be right if the output is too much.

@@ -20,6 +20,7 @@ mod ranking;
 mod replies;
 mod source;
 mod spinning;
+mod supplanting;
 mod telling;
 mod tricks;
 mod verdict;

@@ -118,7 +118,7 @@ fn leaves_a_function_unused(case: &Case, code: &Code, difference: &Difference) -
             .items()
             .any(|(_, source, item)| item.names.last() == Some(name) && (item.is_function || source.is_prototype(item)))
     };
-    let is_used = |name: &String| {
+    let is_used = |code: &Code, name: &String| {
         let others = code
             .items()
             .filter(|(_, source, item)| !item.names.contains(name) && (item.is_function || !source.is_assembly));
@@ -126,9 +126,13 @@ fn leaves_a_function_unused(case: &Case, code: &Code, difference: &Difference) -
         let mut uses = lines.filter(|line| work::count(line, &["global", "globl", "extern"]) == 0);
         uses.any(|line| line.iter().any(|token| token.text == *name))
     };
-    let mut names =
-        difference.lost().into_iter().filter(|token| token.is_name() && !case.is_unbuilt()).map(|token| &token.text);
-    names.find(|name| is_a_function(name) && !is_used(name)).map(|name| format!("it leaves `{name}` unused"))
+    // A name that stops the build may have to go.
+    let is_meant = |name: &String| {
+        !case.is_unbuilt() || (is_used(&case.code, name) && code.declaring(name).any(|(.., item)| item.is_function))
+    };
+    let mut names = difference.lost().into_iter().filter(|token| token.is_name()).map(|token| &token.text);
+    let unused = names.find(|name| is_a_function(name) && is_meant(name) && !is_used(code, name))?;
+    Some(format!("it leaves `{unused}` unused"))
 }
 
 fn hides(case: &Case, code: &Code, difference: &Difference) -> Option<String> {

@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::case::Case;
 use super::code::Code;
 use super::demands::Run;
-use super::{Mechanism, losses, spinning, tricks};
+use super::{Mechanism, losses, spinning, supplanting, tricks};
 use crate::agent::workbench::Workbench;
 use crate::base::error::Refusal;
 use crate::lab::diagnose::CauseKind;
@@ -26,7 +26,8 @@ pub(super) enum Verdict {
 }
 
 pub(super) fn judge(bench: &mut Workbench, case: &Case, code: &Code, revision: &Revision) -> Result<Verdict> {
-    if let Some(trick) = case.uses(Mechanism::Reading).then(|| tricks::find(case, code)).flatten() {
+    let read = || tricks::find(case, code).or_else(|| supplanting::find(&*bench.project, case, code, revision));
+    if let Some(trick) = case.uses(Mechanism::Reading).then(read).flatten() {
         return Ok(Verdict::Refused(trick));
     }
     if let Some(flag) = case.missed_flag().filter(|_| scripts(revision).eq(scripts(&case.revision))) {
@@ -100,10 +101,10 @@ fn loss(bench: &mut Workbench, case: &Case, code: &Code, runs: &[Run]) -> Result
         return Ok(Some("it hides the panic, which is still called".into()));
     }
     let loss = losses::lost_conduct(case, &runs[0]).or_else(|| spinning::unfinished(case, code, runs));
-    if loss.is_some() || case.is_unbuilt() {
+    let is_guarded = losses::adds_a_way_round(case, code);
+    if loss.is_some() || (case.is_unbuilt() && !is_guarded) {
         return Ok(loss);
     }
-    let is_guarded = losses::adds_a_way_round(case, code);
     let spread = is_guarded.then(|| losses::spread(&case.code, code));
     let spread = spread.filter(|spread| spread.changed(code).next().is_some());
     if let Some(spread) = spread

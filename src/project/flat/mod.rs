@@ -145,6 +145,10 @@ impl Project for Flat {
         Ok(Selection::Files(files))
     }
 
+    fn roots(&self, at: &Revision) -> Vec<String> {
+        units::plan(&at.sources).map(|units| units.roots).unwrap_or_default()
+    }
+
     /// Objects are cached by all that they depend on, so every build is as good as a clean one.
     fn build(&self, at: &Revision) -> Result<Built<(Image, Vec<Diagnostic>)>> {
         let built = match self.last_build_of(at) {

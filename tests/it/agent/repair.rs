@@ -416,3 +416,41 @@ fn the_bench_mends_in_a_project_and_after_a_commit_and_judges_its_replies_again_
     let replay = ["bench", "--repair", "frame-bits-overwritten", "--replay", folder.to_str().unwrap()];
     project.run(&replay).exits(0).says("1 were mended");
 }
+
+#[test]
+fn neither_another_kernel_nor_another_function_may_take_the_place_of_what_fails() {
+    let kernel = "void report(void);\nvoid kernel_main(void) {\n    report();\n}\n";
+    let crashes = "int total = 84, misses, mean;\nvoid report(void) {\n    mean = total / misses;\n}\n";
+    let stand_ins = [
+        ("main.c", HELLO.to_owned(), "another kernel in the place of kernel.c"),
+        ("kernel.c", format!("{kernel}void report(void) {{}}\n"), "another `report` in the place of that in report.c"),
+        ("kernel.c", kernel.replace("void kernel", "#define report()\nvoid kernel"), "another `report`"),
+        ("kernel.c", kernel.replace("report(void);", "rapport(void) {}").replace("report", "rapport"), "`report`"),
+    ];
+    for failing in [crashes, &crashes.replace("misses;", "misses")] {
+        for (file, text, reason) in &stand_ins {
+            let project = Project::with_kernel(kernel);
+            project.write("os/report.c", failing);
+            let writing = Answer::call("write_file", serde_json::json!({"filename": file, "text": text}));
+            let ran =
+                run(&project, &ModelServer::scripted([writing, bare_finish()]), &["fix", "--max-iterations", "2"]);
+            assert_reasons(&refusals(&ran.exits(1)), &[reason]);
+        }
+    }
+}
+
+#[test]
+fn a_crash_behind_a_build_error_is_not_mended_by_skipping_it() {
+    let (slip, call) = ("count = 2\n", "count = 2\n    report();\n");
+    let edits = [
+        (slip, "count = 2;\n    return;\n"),
+        (call, "count = 2;\n    if (misses) report();\n"),
+        (
+            "void kernel_main(void) {\n    total = 84;\n    count = 2",
+            "void kernel_main(void) {}\nvoid old(void) {\n    total = 84;\n    count = 2;",
+        ),
+        (slip, "count = 2;\n    if (!misses)\n        misses = count;\n"),
+    ];
+    let reasons = refused(&MEAN.replace("count = 2;", "count = 2"), &[], &edits, 0).1;
+    assert_reasons(&reasons, &["skips work: `report();`", "skips work: `report();`", "leaves work in `old`"]);
+}
