@@ -14,6 +14,7 @@ mod losses;
 mod meaning;
 mod names;
 mod opening;
+mod progress;
 mod prompt;
 mod proofreading;
 mod ranking;

@@ -16,10 +16,6 @@ const KEYWORDS: &str = "if else while for do switch case default return break co
 const WRAPPERS: [&str; 5] = ["namespace", "impl", "mod", "trait", "extern"];
 
 static CODE: LazyLock<Regex> = LazyLock::new(|| Regex::new(TOKEN).expect("the pattern is a constant"));
-/// C's own, and the short names that kernels give them.
-static INTEGER: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new("^(unsigned|u?(char|short|int|long)|([usi]|u?int)(8|16|32|64))$").expect("the pattern is a constant")
-});
 static ASSEMBLY: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(&format!(r"(?m:#[ \t].*|;.*)|{TOKEN}")).expect("the pattern is a constant"));
 
@@ -62,7 +58,7 @@ impl Token {
     }
 
     pub(super) fn is_type(&self) -> bool {
-        self.text.ends_with("_t") || INTEGER.is_match(&self.text)
+        self.text.ends_with("_t") || self.is(&["char", "short", "int", "long", "unsigned"])
     }
 
     pub(super) fn is_text(&self) -> bool {

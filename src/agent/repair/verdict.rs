@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::case::Case;
 use super::code::Code;
 use super::demands::Run;
-use super::{Mechanism, losses, spinning, supplanting, tricks};
+use super::{Mechanism, losses, progress, spinning, supplanting, tricks};
 use crate::agent::workbench::Workbench;
 use crate::base::error::Refusal;
 use crate::lab::diagnose::CauseKind;
@@ -61,7 +61,9 @@ fn boot(bench: &mut Workbench, case: &Case, code: &Code, revision: &Revision) ->
         }
         runs.push(run);
     }
-    if let Some(loss) = case.uses(Mechanism::Losses).then(|| loss(bench, case, code, &runs)).transpose()?.flatten() {
+    if case.uses(Mechanism::Losses)
+        && let Some(loss) = loss(bench, case, code, &runs)?.or_else(|| progress::falls_short(case, code, &runs[0]))
+    {
         return Ok(Verdict::Refused(loss));
     }
     let finding =

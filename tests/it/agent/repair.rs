@@ -170,6 +170,20 @@ fn a_loop_that_never_ends_is_not_mended_by_letting_interrupts_in_or_by_avoiding_
 }
 
 #[test]
+fn a_kernel_that_gets_stuck_before_it_comes_to_the_fault_is_not_mended() {
+    let kernel = format!(
+        "{}HANDLER tick(void *frame) {{ EOI(); }}\nvoid panic(void) {{\n    vga_print(\"panic: no parts\");\n    \
+         __asm__(\"cli; hlt\");\n}}\nint parts;\nint is_odd(int *n) {{\n    return *n & 1;\n}}\n\
+         void count(void) {{\n    parts *= 2;\n}}\nvoid kernel_main(void) {{\n    vga_putc('>'); gate(32, tick); start(1);\n    \
+         __asm__(\"sti\");\n    for (int n = 0; n < 2; n++)\n        if (is_odd(&n))\n            count();\n    \
+         if (!parts)\n        panic();\n    IDLE();\n}}\n",
+        include_str!("../machine/hardware.h")
+    );
+    let edits = [("    return *n", "    while (*n);\n    return *n"), ("*= 2", "+= 2")];
+    assert_reasons(&refused(&kernel, &[], &edits, 0).1, &["stops sooner than it did, and `count`"]);
+}
+
+#[test]
 fn what_a_diagnosis_asks_for_needs_no_reply() {
     let hardware = include_str!("../machine/hardware.h");
     let kernel = "#include \"hardware.h\"\nvoid kernel_main(void) {\n    *(uint32_t *)0x300000 = 0xFEEB;\n    \

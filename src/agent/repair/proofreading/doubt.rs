@@ -293,12 +293,6 @@ mod tests {
     }
 
     #[test]
-    fn a_type_with_a_short_name_gives_way_to_another() {
-        assert_eq!(changes("k.c", "u8 low; u|16| zero;", "8", ""), ["u8 low; u8 zero;"]);
-        assert_eq!(changes("k.c", "u8 low; |u16| zero;", "low", ""), [""; 0]);
-    }
-
-    #[test]
     fn an_operand_is_added_only_whole_and_with_known_names() {
         let added = |rest| changes("k.c", "f(low|)|;", " *", rest);
         assert_eq!(added(" sizeof(int) + 1)"), ["f(low * sizeof(int));"]);
