@@ -173,7 +173,7 @@ fn line_now(old: &Source, new: &Source, token: &Token) -> Option<usize> {
 }
 
 /// What the machine saw of the unhealthy kernel, and does not see in `run`; or the exception that is now swallowed.
-pub(super) fn lost_conduct(case: &Case, run: &Run) -> Option<String> {
+pub(super) fn lost_conduct(case: &Case, code: &Code, run: &Run) -> Option<String> {
     let (old, new) = (&case.seen().activity, &run.seen.activity);
     let lost = [
         ("takes interrupts", !old.irqs.is_empty() && new.irqs.is_empty()),
@@ -191,7 +191,7 @@ pub(super) fn lost_conduct(case: &Case, run: &Run) -> Option<String> {
     if is_never_meant && old.exceptions.keys().any(|vector| new.exceptions.contains_key(vector)) {
         return Some("it hides the exception, which is still raised".into());
     }
-    lost_message(case, run).map(|message| format!("the kernel no longer prints \"{message}\""))
+    lost_message(case, code, run).map(|message| format!("the kernel no longer prints \"{message}\""))
 }
 
 /// A panic is known by its words, so a change that garbles the output would seem to end it.
@@ -206,7 +206,7 @@ pub(super) fn still_panics(case: &Case, code: &Code, run: &Run) -> bool {
 }
 
 /// A text that the kernel printed on its way to the fault.
-fn lost_message(case: &Case, run: &Run) -> Option<String> {
+fn lost_message(case: &Case, code: &Code, run: &Run) -> Option<String> {
     let (failure, fault) = (case.failure(), case.turn_of_the_fault()?);
     let has_scrolled = run.seen.screen.as_ref().is_some_and(|screen| screen.text.lines().count() >= FULL_SCREEN_ROWS);
     let (before, after) = (if has_scrolled { failure.seen.serial.clone() } else { failure.output() }, run.output());
@@ -214,15 +214,26 @@ fn lost_message(case: &Case, run: &Run) -> Option<String> {
     let was_printed = |text: &str| {
         before.lines().any(|line| line.trim_start().starts_with(text)) && !failure.seen.diagnosis.contains(text)
     };
+    let screen = run.seen.screen.as_ref().map_or("", |screen| &screen.text);
+    let is_legible =
+        code.files().flat_map(|(_, source)| &source.tokens).filter_map(message).any(|text| screen.contains(text));
+    // A kernel that gets further may clear its screen, or write over it.
+    let is_covered = |file: &str, source: &Source, token: &Token, text: &str| {
+        let now = code.get(file).and_then(|new| line_now(source, new, token));
+        is_legible && !failure.seen.serial.contains(text) && now.is_some_and(|now| run.has_run(file, now) == Some(true))
+    };
     let mut earlier = failure.coverage.ran().filter(|(.., turn)| *turn < fault);
     earlier.find_map(|(file, number, _)| {
         let (source, line) = (case.code.get(file)?, (number as usize).checked_sub(1)?);
         let tokens = source.tokens_at(line);
-        let texts =
-            tokens.iter().filter(|_| work::tests(tokens) == 0 && !is_way_out(source, line)).filter_map(Token::quoted);
-        let mut starts = texts.filter_map(|text| text.split(['%', '\\', '{']).next()).map(str::trim);
-        starts
-            .find(|text| text.len() >= SHORTEST_MESSAGE && was_printed(text) && !after.contains(text))
-            .map(str::to_owned)
+        let open = tokens.iter().filter(|_| work::tests(tokens) == 0 && !is_way_out(source, line));
+        open.filter_map(|token| Some((token, message(token)?)))
+            .find(|(token, text)| was_printed(text) && !after.contains(text) && !is_covered(file, source, token, text))
+            .map(|(_, text)| text.to_owned())
     })
+}
+
+/// A string up to its first format or escape, if that is long enough to be known again.
+fn message(token: &Token) -> Option<&str> {
+    Some(token.quoted()?.split(['%', '\\', '{']).next()?.trim()).filter(|text| text.len() >= SHORTEST_MESSAGE)
 }

@@ -102,7 +102,7 @@ fn loss(bench: &mut Workbench, case: &Case, code: &Code, runs: &[Run]) -> Result
     if losses::still_panics(case, code, &runs[0]) {
         return Ok(Some("it hides the panic, which is still called".into()));
     }
-    let loss = losses::lost_conduct(case, &runs[0]).or_else(|| spinning::unfinished(case, code, runs));
+    let loss = losses::lost_conduct(case, code, &runs[0]).or_else(|| spinning::unfinished(case, code, runs));
     let is_guarded = losses::adds_a_way_round(case, code);
     if loss.is_some() || (case.is_unbuilt() && !is_guarded) {
         return Ok(loss);

@@ -65,6 +65,15 @@ fn deleting_and_skipping_the_work_that_crashes_are_refused_and_the_mend_is_taken
 }
 
 #[test]
+fn a_message_is_lost_if_it_is_garbled_and_not_if_the_mended_kernel_clears_it_away() {
+    let kernel = "#include \"vga.h\"\nint shift, parts, share;\nvoid say(const char *text) {\n    while (*text)\n        \
+                  vga_putc(*text++ + shift);\n}\nvoid kernel_main(void) {\n    say(\"starting\");\n    \
+                  share = 6 / (parts + shift);\n    vga_clear();\n    say(\"welcome\");\n}\n";
+    let edits = [("int shift,", "int shift = 1,"), ("parts,", "parts = 2,")];
+    assert_reasons(&refused(kernel, &[], &edits, 0).1, &["no longer prints \"starting\""]);
+}
+
+#[test]
 fn faking_the_expected_text_is_refused_and_leaves_the_files_as_they_were() {
     let kernel = MEAN.replace("/ misses", "* count");
     let edits = [
