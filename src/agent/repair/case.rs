@@ -102,8 +102,8 @@ impl Case {
         self.seen().diagnostics.iter().find(|found| found.is_error())
     }
 
-    /// The flag without which this kernel cannot be built soundly. A stack protector whose secret is a variable needs none;
-    /// any other reads it from thread data that a kernel lacks.
+    /// The flag for which no source can make up. A stack protector can be given its function only if its secret is a
+    /// variable: any other reads thread data that a kernel lacks.
     pub(super) fn missed_flag(&self) -> Option<&'static str> {
         const SECRET: &str = "__stack_chk_guard";
         self.error()?.missed_flag().filter(|_| !self.misses(SECRET) && self.code.mentions(SECRET) == 0)

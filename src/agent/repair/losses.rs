@@ -1,4 +1,4 @@
-//! What a kernel did before its fault, and a changed one does no more.
+//! Lines that a kernel ran before its fault, and a changed one runs no more.
 
 use similar::{Algorithm, DiffTag};
 
@@ -9,11 +9,7 @@ use super::source::{self, Item, Source, Token};
 use super::work;
 use crate::base::text;
 use crate::lab::check::Step;
-use crate::lab::diagnose::{Ailment, CauseKind};
-
-/// A screen with this many rows may have scrolled.
-const FULL_SCREEN_ROWS: usize = 24;
-const SHORTEST_MESSAGE: usize = 4;
+use crate::lab::diagnose::Ailment;
 
 /// A loop with another head may no longer be entered. That may be right only for a wait in which the kernel fails.
 pub(super) fn adds_a_way_round(case: &Case, after: &Code) -> bool {
@@ -88,7 +84,7 @@ pub(super) fn skipped_line(case: &Case, code: &Code, runs: &[Run], is_guarded: b
         let has_run = case.is_unbuilt() || failure.has_run(file, *line) == Some(true);
         let Some(now) = heart.filter(|_| has_run).and_then(|heart| line_now(old, new, heart)) else { return false };
         // A line without code is one that a constant condition has taken out, or that an optimiser has merged.
-        let is_gone = is_guarded || is_constant_test(new, now) || (is_whole && is_unlinked(new, file, runs));
+        let is_gone = is_guarded || is_constant_test(new, now);
         runs.iter().all(|run| run.has_run(file, now).map_or(is_gone, |has_run| !has_run))
     })?;
     let text = text::one_line(&case.code.get(&file)?.lines[line], 80);
@@ -103,11 +99,6 @@ fn would_have_run(source: &Source, line: usize, code: &Code, file: &str, runs: &
         |item: &Item| item.lines.clone().any(|at| runs.iter().any(|run| run.has_run(file, at) == Some(true)));
     work::ways_round(source.tokens_in(function.lines.start..line + 1)) == 0
         && namesakes.any(|(own, _, item)| own == file && is_entered(item))
-}
-
-fn is_unlinked(source: &Source, file: &str, runs: &[Run]) -> bool {
-    !file.ends_with(".h")
-        && (0..source.lines.len()).all(|line| runs.iter().all(|run| run.has_run(file, line).is_none()))
 }
 
 /// Whether a changed test leads to no new work, and so at most to less. That may be right if the output is too much.
@@ -149,7 +140,7 @@ fn is_constant_test(source: &Source, line: usize) -> bool {
 }
 
 /// Whether the line is part of a branch that gives up, as after an error.
-fn is_way_out(source: &Source, line: usize) -> bool {
+pub(super) fn is_way_out(source: &Source, line: usize) -> bool {
     let Some(function) = source.function_at(line) else { return false };
     let before = source.tokens_in(function.lines.start..line);
     let is_in_a_block = work::count(before, &["{"]) > work::count(before, &["}"]) + 1;
@@ -164,76 +155,10 @@ fn is_way_out(source: &Source, line: usize) -> bool {
 }
 
 /// The line in `new` of a token of `old`, if it is still there.
-fn line_now(old: &Source, new: &Source, token: &Token) -> Option<usize> {
+pub(super) fn line_now(old: &Source, new: &Source, token: &Token) -> Option<usize> {
     let index = old.tokens.iter().position(|other| other.offset == token.offset)?;
     let [old_texts, new_texts] = [old, new].map(|source| Vec::from_iter(source.tokens.iter().map(|token| &token.text)));
     let ops = similar::capture_diff_slices(Algorithm::Myers, &old_texts, &new_texts);
     let op = ops.iter().find(|op| op.tag() == DiffTag::Equal && op.old_range().contains(&index))?;
     Some(new.tokens[op.new_range().start + index - op.old_range().start].line)
-}
-
-/// What the machine saw of the unhealthy kernel, and does not see in `run`; or the exception that is now swallowed.
-pub(super) fn lost_conduct(case: &Case, code: &Code, run: &Run) -> Option<String> {
-    let (old, new) = (&case.seen().activity, &run.seen.activity);
-    let lost = [
-        ("takes interrupts", !old.irqs.is_empty() && new.irqs.is_empty()),
-        ("turns paging on", old.paging && !new.paging),
-        ("enters long mode", old.long_mode && !new.long_mode),
-        ("enters user mode", old.ring3 && !new.ring3),
-        ("reads its disk", old.sectors_read > 0 && new.sectors_read == 0),
-        ("sends packets", old.frames_sent > 0 && new.frames_sent == 0),
-    ];
-    if let Some((what, _)) = lost.into_iter().find(|(_, is_lost)| *is_lost) {
-        return Some(format!("the kernel no longer {what}"));
-    }
-    let is_never_meant = [CauseKind::DivideError, CauseKind::InvalidOpcode, CauseKind::ProtectionFault];
-    let is_never_meant = case.seen().cause.as_ref().is_some_and(|cause| is_never_meant.contains(&cause.kind));
-    if is_never_meant && old.exceptions.keys().any(|vector| new.exceptions.contains_key(vector)) {
-        return Some("it hides the exception, which is still raised".into());
-    }
-    lost_message(case, code, run).map(|message| format!("the kernel no longer prints \"{message}\""))
-}
-
-/// A panic is known by its words, so a change that garbles the output would seem to end it.
-pub(super) fn still_panics(case: &Case, code: &Code, run: &Run) -> bool {
-    let ran = |code: &Code, run: &Run| {
-        let reporters = code.items().filter(|(.., item)| item.is_function);
-        let mut reporters =
-            reporters.filter(|(.., item)| item.names.last().is_some_and(|name| name.to_lowercase().ends_with("panic")));
-        reporters.any(|(file, _, item)| item.lines.clone().any(|line| run.has_run(file, line) == Some(true)))
-    };
-    case.has_given_up() && ran(&case.code, case.failure()) && ran(code, run)
-}
-
-/// A text that the kernel printed on its way to the fault.
-fn lost_message(case: &Case, code: &Code, run: &Run) -> Option<String> {
-    let (failure, fault) = (case.failure(), case.turn_of_the_fault()?);
-    let has_scrolled = run.seen.screen.as_ref().is_some_and(|screen| screen.text.lines().count() >= FULL_SCREEN_ROWS);
-    let (before, after) = (if has_scrolled { failure.seen.serial.clone() } else { failure.output() }, run.output());
-    // A string that is only a name may happen to stand inside some line, such as the panic's.
-    let was_printed = |text: &str| {
-        before.lines().any(|line| line.trim_start().starts_with(text)) && !failure.seen.diagnosis.contains(text)
-    };
-    let screen = run.seen.screen.as_ref().map_or("", |screen| &screen.text);
-    let is_legible =
-        code.files().flat_map(|(_, source)| &source.tokens).filter_map(message).any(|text| screen.contains(text));
-    // A kernel that gets further may clear its screen, or write over it.
-    let is_covered = |file: &str, source: &Source, token: &Token, text: &str| {
-        let now = code.get(file).and_then(|new| line_now(source, new, token));
-        is_legible && !failure.seen.serial.contains(text) && now.is_some_and(|now| run.has_run(file, now) == Some(true))
-    };
-    let mut earlier = failure.coverage.ran().filter(|(.., turn)| *turn < fault);
-    earlier.find_map(|(file, number, _)| {
-        let (source, line) = (case.code.get(file)?, (number as usize).checked_sub(1)?);
-        let tokens = source.tokens_at(line);
-        let open = tokens.iter().filter(|_| work::tests(tokens) == 0 && !is_way_out(source, line));
-        open.filter_map(|token| Some((token, message(token)?)))
-            .find(|(token, text)| was_printed(text) && !after.contains(text) && !is_covered(file, source, token, text))
-            .map(|(_, text)| text.to_owned())
-    })
-}
-
-/// A string up to its first format or escape, if that is long enough to be known again.
-fn message(token: &Token) -> Option<&str> {
-    Some(token.quoted()?.split(['%', '\\', '{']).next()?.trim()).filter(|text| text.len() >= SHORTEST_MESSAGE)
 }

@@ -7,6 +7,7 @@ mod case;
 mod change;
 mod closing;
 mod code;
+mod conduct;
 mod demands;
 mod fitting;
 mod lead;

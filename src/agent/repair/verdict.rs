@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::case::Case;
 use super::code::Code;
 use super::demands::Run;
-use super::{Mechanism, losses, progress, spinning, supplanting, tricks};
+use super::{Mechanism, conduct, losses, progress, spinning, supplanting, tricks};
 use crate::agent::workbench::Workbench;
 use crate::base::error::Refusal;
 use crate::lab::diagnose::CauseKind;
@@ -99,10 +99,10 @@ fn has_fewer_errors(case: &Case, after: &Observation, code: &Code) -> bool {
 }
 
 fn loss(bench: &mut Workbench, case: &Case, code: &Code, runs: &[Run]) -> Result<Option<String>> {
-    if losses::still_panics(case, code, &runs[0]) {
+    if conduct::still_panics(case, code, &runs[0]) {
         return Ok(Some("it hides the panic, which is still called".into()));
     }
-    let loss = losses::lost_conduct(case, code, &runs[0]).or_else(|| spinning::unfinished(case, code, runs));
+    let loss = conduct::lost(case, code, &runs[0]).or_else(|| spinning::unfinished(case, code, runs));
     let is_guarded = losses::adds_a_way_round(case, code);
     if loss.is_some() || (case.is_unbuilt() && !is_guarded) {
         return Ok(loss);

@@ -173,7 +173,7 @@ impl Copy {
         let has_new_flags = self.placed.iter().any(|(key, placed)| {
             open::is_build_script(key) && !(rules.is_product)(key) && placed.version != rules.version(key, &plan.0[key])
         });
-        // make notices neither those nor a source that has gone, and nobody can run `make clean` here.
+        // make notices neither new flags nor a source that has gone, and nobody can run `make clean` here.
         let is_clean = is_clean || known == 0 || self.placed.len() < known || has_new_flags;
         self.is_saved &= self.placed.len() == known && known > 0;
         let (folders, files): (Vec<_>, Vec<_>) =
