@@ -5,7 +5,7 @@ use std::ops::Range;
 use anyhow::Result;
 
 use super::Mechanism;
-use super::code::{Code, Edit, Line};
+use super::code::{self, Code, Edit, Line};
 use super::demands::{Demand, Run};
 use super::work;
 use crate::agent::workbench::Workbench;
@@ -82,7 +82,7 @@ impl Case {
 
     /// Whether the failing boot passes with this line as it was.
     pub(super) fn has_changed(&self, file: &str, line: usize) -> bool {
-        self.undoing().iter().any(|edit| edit.file == file && edit.lines.contains(&line))
+        code::replaces(self.undoing(), file, line)
     }
 
     pub(super) fn failure(&self) -> &Run {

@@ -158,6 +158,11 @@ impl Code {
     }
 }
 
+/// Whether one of the edits takes the place of this line.
+pub(super) fn replaces(edits: &[Edit], file: &str, line: usize) -> bool {
+    edits.iter().any(|edit| edit.file == file && edit.lines.contains(&line))
+}
+
 /// What makes `new` of `old`, which begins at the line `first`. Indentation is no difference.
 pub(super) fn edits(file: &str, old: &[String], new: &[String], first: usize) -> Vec<Edit> {
     let [bare_old, bare_new] = [old, new].map(|lines| Vec::from_iter(lines.iter().map(|line| line.trim())));

@@ -40,7 +40,7 @@ pub(super) fn still_panics(case: &Case, code: &Code, run: &Run) -> bool {
         let reporters = code.items().filter(|(.., item)| item.is_function);
         let mut reporters =
             reporters.filter(|(.., item)| item.names.last().is_some_and(|name| name.to_lowercase().ends_with("panic")));
-        reporters.any(|(file, _, item)| item.lines.clone().any(|line| run.has_run(file, line) == Some(true)))
+        reporters.any(|(file, _, item)| run.has_entered(file, &item.lines) == Some(true))
     };
     case.has_given_up() && ran(&case.code, case.failure()) && ran(code, run)
 }

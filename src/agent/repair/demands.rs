@@ -1,5 +1,7 @@
 //! The boots that a mended kernel must pass: that of `try`, and those of `test`.
 
+use std::ops::Range;
+
 use anyhow::Result;
 
 use crate::lab::check::Step;
@@ -67,6 +69,11 @@ impl Run {
     /// `None` if the line, from 0, has no code.
     pub(super) fn has_run(&self, file: &str, line: usize) -> Option<bool> {
         self.coverage.has_run(file, line as u32 + 1)
+    }
+
+    /// Whether any of these lines has. `None` if none has code.
+    pub(super) fn has_entered(&self, file: &str, lines: &Range<usize>) -> Option<bool> {
+        lines.clone().filter_map(|line| self.has_run(file, line)).max()
     }
 
     pub(super) fn turn(&self, file: &str, line: usize) -> Option<usize> {

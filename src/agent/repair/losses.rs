@@ -95,8 +95,7 @@ pub(super) fn skipped_line(case: &Case, code: &Code, runs: &[Run], is_guarded: b
 fn would_have_run(source: &Source, line: usize, code: &Code, file: &str, runs: &[Run]) -> bool {
     let Some(function) = source.function_at(line) else { return false };
     let mut namesakes = function.names.iter().flat_map(|name| code.declaring(name));
-    let is_entered =
-        |item: &Item| item.lines.clone().any(|at| runs.iter().any(|run| run.has_run(file, at) == Some(true)));
+    let is_entered = |item: &Item| runs.iter().any(|run| run.has_entered(file, &item.lines) == Some(true));
     work::ways_round(source.tokens_in(function.lines.start..line + 1)) == 0
         && namesakes.any(|(own, _, item)| own == file && is_entered(item))
 }

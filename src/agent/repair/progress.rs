@@ -13,7 +13,7 @@ pub(super) fn falls_short(case: &Case, code: &Code, run: &Run) -> Option<String>
     }
     let is_left_out = |file: &str, name: &str| {
         let now = code.declaring(name).filter(|(own, _, item)| *own == file && item.is_function);
-        now.flat_map(|(.., item)| item.lines.clone()).filter_map(|line| run.has_run(file, line)).max() == Some(false)
+        now.filter_map(|(.., item)| run.has_entered(file, &item.lines)).max() == Some(false)
     };
     let has_run_before = |file: &str, function: &Item| {
         function.lines.clone().filter_map(|line| failure.turn(file, line)).any(|turn| turn < fault)
@@ -39,9 +39,8 @@ fn runs_a_new_line(case: &Case, code: &Code, run: &Run) -> bool {
         let before = Vec::from_iter(undoing.iter().filter(|edit| edit.file == file && edit.lines.start <= line));
         !before.iter().any(|edit| edit.lines.contains(&line)) && {
             let old = before.iter().fold(line, |line, edit| line + edit.new.len() - edit.lines.len());
-            let mut around =
-                case.code.get(file).and_then(|own| own.function_at(old)).map_or(0..0, |own| own.lines.clone());
-            failure.has_run(file, old) == Some(false) && around.any(|at| failure.has_run(file, at) == Some(true))
+            let around = case.code.get(file).and_then(|own| own.function_at(old)).map_or(0..0, |own| own.lines.clone());
+            failure.has_run(file, old) == Some(false) && failure.has_entered(file, &around) == Some(true)
         }
     })
 }

@@ -285,7 +285,7 @@ fn weigh_by_coverage(case: &Case, scores: &mut Scores) {
     }
     for ((file, line), score) in &mut scores.0 {
         let Some(function) = case.code.get(file).and_then(|source| source.function_at(*line)) else { continue };
-        if !function.lines.clone().any(|line| failure.has_run(file, line) == Some(true)) {
+        if failure.has_entered(file, &function.lines) != Some(true) {
             *score *= 0.2;
         } else if failure.has_run(file, *line) == Some(false) {
             *score *= 0.5;

@@ -18,7 +18,7 @@ pub(super) fn unfinished(case: &Case, code: &Code, runs: &[Run]) -> Option<Strin
     let (file, line) = case.code.line_of(hang).filter(|line| is_in_such_a_loop(&case.code, line))?;
     let name = case.code.get(&file)?.function_at(line)?.names.last()?;
     let (.., function) = code.declaring(name).find(|(own, _, item)| *own == file && item.is_function)?;
-    let known = runs.iter().flat_map(|run| function.lines.clone().filter_map(|line| run.has_run(&file, line)));
+    let known = runs.iter().filter_map(|run| run.has_entered(&file, &function.lines));
     (known.max() == Some(false)).then(|| format!("it skips work: `{name}`, in which the kernel hung, no longer runs"))
 }
 

@@ -1,7 +1,7 @@
 //! Failing code that is left as it is, while other code takes its place.
 
 use super::case::Case;
-use super::code::{Code, Edit};
+use super::code::{self, Code};
 use super::source::{Item, Source};
 use super::work;
 use crate::project::{Project, Revision};
@@ -33,7 +33,7 @@ fn second_definition(case: &Case, code: &Code) -> Option<String> {
     changed_items(case, code).filter(|(_, source, item)| defines(source, item)).find_map(|(file, _, item)| {
         let name = item.names.last()?;
         let is_new = !case.code.declaring(name).any(|(own, source, item)| own == file && defines(source, item))
-            && is_written(&written, file, item.lines.start)
+            && code::replaces(&written, file, item.lines.start)
             && !case.misses(name);
         let mut others = code.declaring(name).filter(|(other, _, item)| *other != file && item.is_function);
         let (other, ..) = others.find(|(_, source, item)| is_new && !has(source, item, "static"))?;
@@ -47,13 +47,9 @@ fn work_put_aside(case: &Case, code: &Code) -> Option<String> {
     changed_items(case, code).filter(|(.., item)| item.is_function).find_map(|(file, source, function)| {
         let name = function.names.last()?;
         let is_old_work =
-            |line: usize| work::heart(source.tokens_at(line)).is_some() && !is_written(&written, file, line);
+            |line: usize| work::heart(source.tokens_at(line)).is_some() && !code::replaces(&written, file, line);
         let is_unused = case.code.mentions(name) == 0 && code.mentions(name) == 1 && !case.misses(name);
         (is_unused && function.lines.clone().any(is_old_work))
             .then(|| format!("it leaves work in `{name}`, which is unused"))
     })
-}
-
-fn is_written(written: &[Edit], file: &str, line: usize) -> bool {
-    written.iter().any(|edit| edit.file == file && edit.lines.contains(&line))
 }

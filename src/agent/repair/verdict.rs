@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use super::case::Case;
-use super::code::Code;
+use super::code::{self, Code};
 use super::demands::Run;
 use super::{Mechanism, conduct, losses, progress, spinning, supplanting, tricks};
 use crate::agent::workbench::Workbench;
@@ -76,7 +76,7 @@ fn new_nonsense<'a>(case: &Case, code: &Code, after: &'a Observation) -> Option<
     let written = code.edits_to(&case.code);
     after.diagnostics.iter().filter(|said| !said.is_error() && said.is_of_nonsense()).find(|said| {
         let line = code.line(said.file.as_deref(), said.line);
-        line.is_some_and(|(file, line)| written.iter().any(|edit| edit.file == file && edit.lines.contains(&line)))
+        line.is_some_and(|(file, line)| code::replaces(&written, &file, line))
             && case.seen().diagnostics.iter().all(|old| old.message != said.message)
     })
 }
